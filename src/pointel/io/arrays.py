@@ -17,6 +17,7 @@ from pointel.io.shape import Shape
 
 POINT_KEYS = ("points", "xyz", "vertices", "pos", "coord", "coords", "data")
 MAX_COLUMNS = 512
+FACE_PREFIX = "faces."  # needed where a mesh has as many faces as vertices
 
 
 def from_array(array: ArrayLike, name: str) -> Shape:
@@ -91,12 +92,18 @@ def _from_archive(arrays: dict[str, np.ndarray]) -> Shape:
             f"it is not clear which of its arrays ({', '.join(arrays)}) holds the points. "
             "Name that one 'points'."
         )
-    per_point = {
-        key: array[:, 0] if array.shape[1:] == (1,) else array
-        for key, array in arrays.items()
-        if array.ndim in (1, 2) and len(array) == len(cloud.points)
-    }
-    cloud.fields.update(flattened(per_point))
     if faces.ndim != 2:
         raise PointelError(f"its faces have the shape {list(faces.shape)}. Give them as [F, 3].")
-    return with_polygons(cloud, faces.ravel(), np.full(len(faces), faces.shape[1]))
+    per_point, per_face = {}, {}
+    for key, array in arrays.items():
+        if array.ndim not in (1, 2):
+            continue
+        values = array[:, 0] if array.shape[1:] == (1,) else array
+        fits_points = len(array) == len(cloud.points)
+        if len(array) == len(faces) and (key.startswith(FACE_PREFIX) or not fits_points):
+            per_face[key.removeprefix(FACE_PREFIX)] = values
+        elif fits_points:
+            per_point[key] = values
+    cloud.fields.update(flattened(per_point))
+    sizes = np.full(len(faces), faces.shape[1])
+    return with_polygons(cloud, faces.ravel(), sizes, flattened(per_face))

@@ -78,12 +78,12 @@ def _by_position(shape: Shape) -> dict[str, np.ndarray]:
     if len(names) == 4 and (table[:, 3] == 255).all():  # opaque alpha
         starts = [0]
     rows = table[np.isfinite(table).all(axis=1)]
-    normals = [start for start in starts if _are_normals(rows[:, start : start + 3])]
+    normals = [start for start in starts if are_normals(rows[:, start : start + 3])]
     colours = [
         start
         for start in starts
         if all(abs(start - taken) >= 3 for taken in normals)
-        and _are_colours(rows[:, start : start + 3])
+        and are_colours(rows[:, start : start + 3])
     ]
     found = {
         kind: table[:, places[0] : places[0] + 3]
@@ -95,12 +95,12 @@ def _by_position(shape: Shape) -> dict[str, np.ndarray]:
     return found
 
 
-def _are_normals(values: np.ndarray) -> bool:
+def are_normals(values: np.ndarray) -> bool:
     lengths = np.linalg.norm(values.astype(np.float32), axis=1)
     lengths = lengths[lengths > 0]
     return len(lengths) > 0 and bool(np.mean(np.abs(lengths - 1) < 0.02) > 0.95)
 
 
-def _are_colours(values: np.ndarray) -> bool:
+def are_colours(values: np.ndarray) -> bool:
     top = 255 if (values % 1 == 0).all() else 1
     return len(values) > 0 and bool(values.min() >= 0 and values.max() <= top)

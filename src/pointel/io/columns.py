@@ -27,6 +27,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", UNIT.sub("", name)).casefold()
 
 
+def field_key(name: str) -> str:
+    """What stays of a field's name when it passes through CloudCompare or another format."""
+    return re.sub(r"[\W_]+", "", re.sub(r"(?i)^scalar[_ ]", "", name)).casefold() or name
+
+
 def axis_names(names: Iterable[str]) -> list[str | None]:
     """Which of the names mean x, y and z. A bare letter wins over any other spelling."""
     ranked = sorted(((plain(name), name) for name in names), key=lambda pair: len(pair[0]))

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import struct
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from pointel.io.checks import check_complete, check_limits, damaged
 from pointel.io.columns import flattened, stack
-from pointel.io.shape import Shape
+from pointel.io.shape import LasSource, Shape
 
 # The parallel decoder's threads do not survive a fork, and it would wait for them forever. A worker
 # that had lazrs before it had this module may have been forked with them too.
@@ -42,6 +43,24 @@ def read(path: Path) -> Shape:
             held = (size - header.offset_to_point_data) // header.point_format.size
             check_complete(header.point_count, held, "points")
         records = reader.read_points(-1)
+        file.seek(0)
+        head = file.read(header.offset_to_point_data)
+        file.seek(min(tail_start(header) or size, size))
+        source = LasSource(head, records.array, file.read())
+    return replace(decoded(header, records.array), source=source)
+
+
+def tail_start(header: Any) -> int:
+    """Where the EVLRs start, or 0. LAS 1.3 has at most one, for waveforms."""
+    if header.version.minor < 4:
+        return header.start_of_waveform_data_packet_record
+    return header.start_of_first_evlr if header.number_of_evlrs else 0
+
+
+def decoded(header: Any, stored: np.ndarray) -> Shape:
+    import laspy
+
+    records = laspy.PackedPointRecord(stored, header.point_format)
     points = stack([records.array[axis] for axis in "XYZ"])
     points *= header.scales
     points += header.offsets

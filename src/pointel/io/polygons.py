@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pointel.io.checks import check_limits, damaged
-from pointel.io.shape import Shape
+from pointel.io.shape import PolygonSource, Shape
 
 
 def places(sizes: np.ndarray) -> np.ndarray:
@@ -43,9 +43,12 @@ def with_polygons(
     check_limits(faces=int(counts.sum()))
     if not counts.any():
         return cloud
-    faces = rows.reshape(-1, 3) if (sizes == 3).all() else _split(cloud.points, rows, sizes, counts)
+    if (sizes == 3).all():
+        faces, source = rows.reshape(-1, 3), None
+    else:
+        faces, source = _split(cloud.points, rows, sizes, counts), PolygonSource(counts)
     face_fields = {name: np.repeat(values, counts) for name, values in (fields or {}).items()}
-    return replace(cloud, faces=faces, face_fields=face_fields)
+    return replace(cloud, faces=faces, face_fields=face_fields, source=source)
 
 
 def _split(

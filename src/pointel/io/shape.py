@@ -1,11 +1,23 @@
 """The one container for a cloud or a mesh."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 Axis = Literal["x", "y", "z"]
+
+
+class LasSource(NamedTuple):
+    """A LAS file as it was stored. The shape's fields share the memory of `records`."""
+
+    head: bytes  # the header and the VLRs
+    records: np.ndarray
+    tail: bytes  # the EVLRs
+
+
+class PolygonSource(NamedTuple):
+    triangles: np.ndarray  # how many each of the file's polygons became
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +30,7 @@ class Shape:
         fields: each other per-point value, [N], under the file's own name.
         face_fields: each per-face value, [F].
         up: the up axis that the format prescribes.
+        source: what else of the file is needed to match labels to it or to write it back.
     """
 
     points: np.ndarray
@@ -25,3 +38,4 @@ class Shape:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     face_fields: dict[str, np.ndarray] = field(default_factory=dict)
     up: Axis = "z"
+    source: LasSource | PolygonSource | None = field(default=None, repr=False)
