@@ -1,0 +1,160 @@
+"""A shape's part labels, from one of its fields or from a `.seg` file."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pointel.errors import PointelError
+from pointel.io.checks import opening
+from pointel.io.columns import field_key
+from pointel.io.label_fields import Field, all_fields, candidates
+from pointel.io.shape import PolygonSource, Shape
+from pointel.io.text import MISSING
+
+UNLABELLED = int(np.iinfo(np.int64).min)
+SEG = ".seg"
+SEG_SPELLINGS = ["".join(letters) for letters in product(".", "sS", "eE", "gG")]
+EXACT_FLOATS = 2**53  # from here on, a float may be a neighbouring id after rounding
+
+
+class PartLabels(NamedTuple):
+    """Int64 `ids` for each vertex or each triangle, and the `field` (or ".seg") that held them."""
+
+    ids: np.ndarray
+    on_faces: bool
+    field: str
+
+
+def part_labels(
+    shape: Shape, name: str, path: str | None = None, field: str | None = None
+) -> PartLabels | None:
+    """The labels in `field`; without one, in a `.seg` file or the only field that can be meant.
+
+    Args:
+        name: what messages call the shape.
+        path: the shape's file, beside which a `.seg` file is looked for.
+
+    Raises:
+        PointelError: if `field` is missing, several could be meant, or the values are not ids.
+    """
+    if field in (None, *SEG_SPELLINGS) and path is not None and (files := label_files(path)):
+        with opening(files[0]) as file:
+            return _read_seg(file, shape, name)
+    try:
+        found = candidates(shape) if field is None else _matching(shape, field)
+        if len(found) > 1:
+            raise PointelError(
+                f"its part labels could be in {_listed(found, shape)}. "
+                "Choose one with --label-field."
+            )
+        if not found:
+            return None
+        key, values, on_faces = found[0]
+        return PartLabels(_ids(values, f"its field {key!r}"), on_faces, _spelled(found[0], shape))
+    except PointelError as error:
+        raise PointelError(f"{name}: {error}") from None
+
+
+def label_files(path: str) -> list[str]:
+    """The `.seg` files that exist for this file, the one that counts first. Lists no folder."""
+    file = Path(path)
+    folders = [file.parent]
+    if (parent := file.absolute().parent).name.lower() == "points":
+        folders.append(parent.with_name("points_label"))
+    stems = [str(folder / file.stem) for folder in folders]
+    spellings = ((stem + suffix for suffix in SEG_SPELLINGS) for stem in stems)
+    return [found for each in spellings if (found := next(filter(os.path.isfile, each), None))]
+
+
+def _matching(shape: Shape, wanted: str) -> list[Field]:
+    fields = all_fields(shape)
+    exact = [each for each in fields if _spelled(each, shape) == wanted]
+    found = exact or [each for each in fields if field_key(each.name) == field_key(wanted)]
+    if not found:
+        held = f"Its fields are {_listed(fields, shape)}" if fields else "It has only coordinates"
+        raise PointelError(
+            f"it has no field {wanted!r}. {held}. Correct --label-field, or leave it out."
+        )
+    return found
+
+
+def _spelled(field: Field, shape: Shape) -> str:
+    """The name that picks this field, even where vertices and faces both have one so called."""
+    return f"face:{field.name}" if field.on_faces and field.name in shape.fields else field.name
+
+
+def _listed(fields: list[Field], shape: Shape) -> str:
+    return ", ".join(repr(_spelled(each, shape)) for each in fields)
+
+
+def _ids(values: np.ndarray, holder: str) -> np.ndarray:
+    def refuse(wrong: np.ndarray, cause: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise PointelError(f"{holder} has {values[row]} in row {row + 1}, {cause}.")
+
+    if values.dtype.kind not in "biuf":
+        return _parsed(values.astype(bytes if values.dtype.kind == "S" else str).tolist(), holder)
+    too_large = "which is too large to be held exactly. Give the parts smaller ids"
+    if values.dtype.kind != "f":
+        if values.dtype == np.uint64:
+            refuse(values >= 2**63, too_large)
+        return values.astype(np.int64)
+    missing = np.isnan(values)
+    numbers = np.where(missing, 0, values).astype(np.float64, copy=False)
+    refuse(
+        np.isinf(numbers) | (numbers != np.rint(numbers)),
+        "but part ids are whole numbers. Round them, or choose another field with --label-field",
+    )
+    refuse(np.abs(numbers) >= EXACT_FLOATS, too_large)
+    return np.where(missing, UNLABELLED, numbers.astype(np.int64))
+
+
+def _parsed(cells: Sequence[bytes | str], holder: str) -> np.ndarray:
+    with suppress(ValueError, OverflowError):  # as integers first, which keeps all 64 bits
+        return np.fromiter(map(int, cells), np.int64, len(cells))
+    numbers = np.empty(len(cells))
+    for row, cell in enumerate(cells):
+        try:
+            numbers[row] = float(cell)
+        except ValueError:
+            text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+            if text.strip().lower() not in MISSING:
+                raise PointelError(
+                    f"{holder} has {text[:40]!r} in row {row + 1}. "
+                    "Give each row one whole number as its part id."
+                ) from None
+            numbers[row] = np.nan
+    return _ids(numbers, holder)
+
+
+def _read_seg(file: Path, shape: Shape, name: str) -> PartLabels:
+    lines = file.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+    ids = _parsed(lines, "it")
+    counts = {"points": len(shape.points)}
+    repeats = shape.source.triangles if isinstance(shape.source, PolygonSource) else None
+    if shape.faces is not None:
+        if repeats is not None and repeats.sum() == len(shape.faces):
+            counts["polygons"] = len(repeats)
+        counts["triangles"] = len(shape.faces)
+    # An empty line is a row without a label, unless it only pads the end of the file.
+    filled = len(lines)
+    while filled and not lines[filled - 1].strip():
+        filled -= 1
+    for rows, (things, count) in product([filled, len(lines)], counts.items()):
+        if rows == count:
+            found = ids[:rows]
+            if things == "polygons" and repeats is not None:
+                found = np.repeat(found, repeats)
+            return PartLabels(found, things != "points", SEG)
+    held = " and ".join(f"{count:,} {things}" for things, count in counts.items())
+    raise PointelError(
+        f"it has {filled:,} labels but {name} has {held}. "
+        "Give one id a line, for each point or for each face."
+    )

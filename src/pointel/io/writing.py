@@ -1,0 +1,100 @@
+"""Write a shape back with a label on every point."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from pointel.atomic import replacing
+from pointel.errors import PointelError
+from pointel.io import write_csv, write_las, write_npz, write_ply
+from pointel.io.attributes import SPELLINGS
+from pointel.io.columns import RGBA, field_key
+from pointel.io.labelled import Columns, Labelled, free_name
+from pointel.io.shape import Shape
+
+WRITERS: dict[str, Callable[[BinaryIO, Labelled], None]] = {
+    ".ply": write_ply.write,
+    ".las": write_las.write,
+    ".laz": write_las.write_compressed,
+    ".csv": write_csv.write,
+    ".npz": write_npz.write,
+}
+LABELLED_SUFFIXES = frozenset(WRITERS)
+
+
+def write_labelled(
+    out: Path,
+    shape: Shape,
+    labels: np.ndarray,
+    confidence: np.ndarray,
+    *,
+    unlabelled: int,
+    colours: np.ndarray | None = None,
+    names: Mapping[int, str] | None = None,
+) -> None:
+    """Write the shape's own rows, faces and fields, and two more fields: see `added_names`.
+
+    Args:
+        out: its suffix chooses the format. A file that is there is replaced.
+        labels: int64 [N], with `unlabelled` in rows that have no label.
+        confidence: float32 [N].
+        colours: uint8 [N, 3] for viewers to show. The shape's own become `original_red`, ...
+        names: the name of each part id, for formats with a place for them.
+
+    Raises:
+        PointelError: if the format cannot hold the data, or the file cannot be written.
+    """
+    writer = WRITERS.get(out.suffix.lower())
+    if writer is None:
+        raise PointelError(
+            f"{out}: labels cannot be written as {out.suffix!r}. "
+            f"End the name with one of {', '.join(WRITERS)}."
+        )
+    rows = len(shape.points)
+    expected: list[tuple[str, np.ndarray, tuple[int, ...]]]
+    expected = [(key, values, (rows,)) for key, values in shape.fields.items()]
+    expected += [("labels", labels, (rows,)), ("confidence", confidence, (rows,))]
+    expected += [] if colours is None else [("colours", colours, (rows, 3))]
+    for key, values, size in expected:
+        if values.shape != size:
+            raise PointelError(
+                f"{out}: {key!r} has the shape {list(values.shape)}. "
+                f"Give {list(size)}, a row for each point."
+            )
+    fields, face_fields = dict(shape.fields), dict(shape.face_fields)
+    if colours is not None:
+        # First, because CloudCompare takes the first name that contains "red" for the colour.
+        fields = dict(zip(RGBA, colours.astype(np.uint8, copy=False).T)) | _uncoloured(fields)
+        face_fields = _uncoloured(face_fields)
+    label_name, confidence_name = added_names(shape)
+    fields[label_name] = labels.astype(np.int64, copy=False)
+    fields[confidence_name] = confidence.astype(np.float32, copy=False)
+    parts = {int(part): str(name) for part, name in (names or {}).items()}
+    labelled = Labelled(
+        shape, fields, face_fields, label_name, int(unlabelled), parts, colours is not None
+    )
+    with replacing(out) as file:
+        try:
+            writer(file, labelled)
+        except PointelError as error:
+            raise PointelError(f"{out}: {error}") from None
+
+
+def added_names(shape: Shape) -> tuple[str, str]:
+    """The fields in which `write_labelled` puts this shape's labels and their confidence."""
+    taken = [*shape.fields, *shape.face_fields]
+    return free_name("label", "predicted", taken), free_name("confidence", "predicted", taken)
+
+
+def _uncoloured(columns: Columns) -> Columns:
+    """With whatever a viewer would show as colour under another name."""
+    keys = set(map(field_key, columns))
+    triples = [names for names in map(str.split, SPELLINGS["colour"]) if keys.issuperset(names)]
+    shown = {*RGBA, "rgb", "rgba"}.union(*triples)
+    result: Columns = {}
+    for name, values in columns.items():
+        is_shown = field_key(name) in shown
+        result[free_name(name, "original", [*columns, *result]) if is_shown else name] = values
+    return result
