@@ -7,6 +7,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import torch
+
+from pointel.models.encoder import gains_from_bfloat16
+
 
 def in_turns(calls, shapes):
     """Each named call's milliseconds a shape."""
@@ -38,5 +42,30 @@ def _peak(make_call, *arguments):
 def report(work, times):
     """One line: pointel's time, then each other's, with how many times slower it is."""
     ours = times["pointel"]
-    others = (f"{k} {v:.3g} ({v / ours:.1f}x)" for k, v in times.items() if k != "pointel")
-    print(f"{work}: pointel {ours:.3g} ms a shape; {'; '.join(others)}", flush=True)
+    others = (f"{k} {_short(v)} ({v / ours:.1f}x)" for k, v in times.items() if k != "pointel")
+    print(f"{work}: pointel {_short(ours)} ms a shape; {'; '.join(others)}", flush=True)
+
+
+def stepping(network, loss):
+    """Both sides take the same AdamW step."""
+    trained = [value for value in network.train().parameters() if value.requires_grad]
+    optimiser = torch.optim.AdamW(trained, 1e-4, fused=True)
+
+    def step():
+        loss().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step
+
+
+def autocast(side):
+    return torch.autocast("cpu", torch.bfloat16, enabled=side == "baseline under autocast")
+
+
+def sides():
+    return ["pointel", "baseline"] + ["baseline under autocast"] * gains_from_bfloat16("cpu")
+
+
+def _short(value):
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"

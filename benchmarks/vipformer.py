@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 import pointel
 from benchmarks import plain
-from benchmarks.timing import in_turns, peak_megabytes, report
+from benchmarks.timing import autocast, in_turns, peak_megabytes, report, sides, stepping
 from benchmarks.weights import from_baseline
 
 MODEL, CLASSES, BATCH = "vipformer-small", 40, 16
@@ -19,22 +19,6 @@ def clouds(count, points=1024):
 
 def baseline_classifier():
     return nn.Sequential(plain.PointBranch(), plain.head(512, 256, 128, CLASSES, bias=True))
-
-
-def stepping(network, loss):
-    """Both sides take the same AdamW step."""
-    optimiser = torch.optim.AdamW(network.train().parameters(), 1e-4, fused=True)
-
-    def step():
-        loss().backward()
-        optimiser.step()
-        optimiser.zero_grad()
-
-    return step
-
-
-def autocast(side):
-    return torch.autocast("cpu", torch.bfloat16, enabled=side == "baseline under autocast")
 
 
 def inference(side, count=BATCH):
@@ -100,24 +84,20 @@ def agreement():
 
 
 def main():
-    from pointel.models.encoder import gains_from_bfloat16
-
-    low = gains_from_bfloat16("cpu")
-    print(f"{MODEL}, {torch.get_num_threads()} threads, {'bfloat16' if low else 'float32'}")
-    sides = ["pointel", "baseline"] + ["baseline under autocast"] * low
+    print(f"{MODEL}, {torch.get_num_threads()} threads")
     for work, shapes in (
         (inference, BATCH),
         (one_shape, 1),
         (fine_tuning, BATCH),
         (pretraining, BATCH // 2),
     ):
-        calls = {side: work(side) for side in sides}
+        calls = {side: work(side) for side in sides()}
         if work in (fine_tuning, pretraining):
             calls["pointel with the paper's dropout"] = work("pointel", **PAPER_DROPOUT)
         if work is pretraining:
             calls["rendering alone"] = rendering()
         report(work.__name__.replace("_", " "), in_turns(calls, shapes))
     for work in inference, fine_tuning:
-        peaks = (f"{side} {peak_megabytes(work, side):,.0f} MB" for side in sides[:2])
+        peaks = (f"{side} {peak_megabytes(work, side):,.0f} MB" for side in sides()[:2])
         print(f"peak memory, {work.__name__.replace('_', ' ')}: {'; '.join(peaks)}", flush=True)
     agreement()

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,17 @@ def pretrained(shapes, tmp_path_factory):
     run = tmp_path_factory.mktemp("pretrained")
     pointel.pretrain(shapes, run, epochs=4, batch_size=8, **TOY)
     return run
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """A function from an image model's name to a file of made-up weights for it."""
+    from backbones import write_weights
+
+    folder = tmp_path_factory.mktemp("weights")
+    return cache(
+        lambda name, seed=0: write_weights(folder / f"{name}-{seed}.safetensors", name, seed)
+    )
 
 
 @pytest.fixture

@@ -9,8 +9,11 @@ from pointel.api import (
     embed,
     evaluate,
     grid,
+    images,
+    import_p2p,
     inspect,
     load,
+    pack,
     predict,
     pretrain,
     read,
@@ -22,12 +25,14 @@ if TYPE_CHECKING:
     from pointel import ops
     from pointel.io import Shape
     from pointel.model import Model, Prediction
+    from pointel.segmenting import PartPrediction
 
 __version__ = "0.1.0"
 eval = evaluate  # the command's name; left out of __all__, where it would hide the built-in
 
 __all__ = [
     "Model",
+    "PartPrediction",
     "PointelError",
     "Prediction",
     "Shape",
@@ -36,15 +41,23 @@ __all__ = [
     "embed",
     "evaluate",
     "grid",
+    "images",
+    "import_p2p",
     "inspect",
     "load",
     "ops",
+    "pack",
     "predict",
     "pretrain",
     "read",
     "train",
 ]
-_IMPORTED_ON_USE = {"Model": "model", "Prediction": "model", "Shape": "io"}
+_IMPORTED_ON_USE = {
+    "Model": "model",
+    "Prediction": "model",
+    "PartPrediction": "segmenting",
+    "Shape": "io",
+}
 
 
 def __getattr__(name: str) -> Any:

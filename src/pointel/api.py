@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from pointel.data.inputs import Inputs
     from pointel.io import Shape
-    from pointel.model import Model, OnError, Prediction
+    from pointel.model import Model, OnError
 
 PathLike = str | os.PathLike[str]
 
@@ -38,7 +38,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
 
 
 def train(data: PathLike, out: PathLike, **settings: Any) -> Model:
-    """Train a classifier on `data`, score it once on the test split, and save it in `out`."""
+    """Train a classifier or segmenter on `data`, score it on the test split, and save it."""
     started = time.monotonic()
     from pointel import config, training
 
@@ -54,31 +54,61 @@ def pretrain(data: PathLike, out: PathLike, **settings: Any) -> Model:
 
 
 def create(
-    name: str, task: str | None = None, classes: Sequence[str] | int = (), **settings: Any
+    name: str,
+    task: str | None = None,
+    classes: Sequence[str] | int = (),
+    *,
+    categories: Mapping[str, Sequence[str]] | None = None,
+    **settings: Any,
 ) -> Model:
-    """An untrained model. `task` is "classify" or "pretrain"; by default, as `classes` imply."""
-    from pointel import config, models
-    from pointel.model import Model
+    """An untrained model.
 
-    chosen = config.validated(config.ModelSettings, settings | {"model": name})
+    Args:
+        task: "classify", "segment" or "pretrain"; by default, as `classes` imply.
+        classes: a classifier's classes, or a segmenter's parts, whose ids then count from 0.
+        categories: for a segmenter, the parts of each object category.
+    """
+    from pointel import creating
+
     names = [str(c) for c in (classes if isinstance(classes, Iterable) else range(classes))]
     task = task or ("classify" if names else "pretrain")
-    if task not in ("classify", "pretrain"):
-        raise PointelError(f"unknown task {task!r}; choose classify or pretrain")
-    blueprint = models.plan(chosen, names, "both" if task == "pretrain" else None)
-    if task == "classify" and (isinstance(classes, str) or not 2 <= len(set(names)) == len(names)):
-        raise PointelError(f"classes is {classes!r}; a classifier needs two or more distinct names")
-    return Model(blueprint, models.build(blueprint, chosen.seed, chosen.precision), chosen.device)
+    if task != "pretrain" and (isinstance(classes, str) or not 2 <= len(set(names)) == len(names)):
+        raise PointelError(f"classes is {classes!r}; a model needs two or more distinct names")
+    return creating.create(name, task, names, categories or {}, settings)
 
 
 def load(run: PathLike, **settings: Any) -> Model:
-    """The model in a run folder. Settings: `device`, `precision`, `up`."""
-    from pointel import config
-    from pointel.engine.run import RunFolder
-    from pointel.model import Model
+    """The model in a run folder, or one that needs no training: "views" or "views:TIMM_NAME".
 
-    chosen, folder = config.validated(config.UseSettings, settings), RunFolder(Path(run))
-    return Model(*folder.read_network(chosen.precision), chosen.device, chosen.up, folder)
+    Settings: `device`, `precision`, `up`, `views`, `weights`.
+    """
+    from pointel import creating
+
+    return creating.load(os.fspath(run), settings)
+
+
+def import_p2p(
+    checkpoint: PathLike,
+    out: PathLike,
+    model: str,
+    classes: Sequence[str] = (),
+    overwrite: bool = False,
+    **settings: Any,
+) -> Model:
+    """Make a self-contained run of a checkpoint that P2P's authors released."""
+    from pointel import importing
+
+    importing.import_p2p(
+        Path(checkpoint), Path(out), classes, overwrite, settings | {"model": model}
+    )
+    return load(out)
+
+
+def pack(run: PathLike, weights: PathLike | None = None) -> None:
+    """Copy the image model's weights into a run, so that it loads with no network."""
+    from pointel.engine.run import RunFolder
+
+    RunFolder(Path(run)).pack(Path(weights) if weights else None)
 
 
 def evaluate(model: Model | PathLike, data: PathLike, **settings: Any) -> dict[str, Any]:
@@ -94,10 +124,39 @@ def evaluate(model: Model | PathLike, data: PathLike, **settings: Any) -> dict[s
 
 
 def predict(
-    model: Model | PathLike, inputs: Inputs, on_error: OnError | None = None, **settings: Any
-) -> list[Prediction]:
-    """`model.predict(inputs)`, for a model or a run folder."""
-    return _model(model, settings).predict(inputs, on_error)
+    model: Model | PathLike,
+    inputs: Inputs,
+    on_error: OnError | None = None,
+    *,
+    out: PathLike | None = None,
+    category: str | None = None,
+    colour: bool = False,
+    suffix: str | None = None,
+    **settings: Any,
+) -> list[Any]:
+    """`model.predict(inputs)`. With `out`, a segmenter also writes each shape with its labels."""
+    loaded = _model(model, settings)
+    if out is None:
+        return loaded.predict(inputs, on_error, category=category)
+    from pointel.labelled_files import label_files
+
+    return [
+        done
+        for done, _ in label_files(loaded, inputs, Path(out), category, colour, suffix, on_error)
+    ]
+
+
+def images(
+    model: Model | PathLike,
+    inputs: Inputs,
+    out: PathLike,
+    on_error: OnError | None = None,
+    **settings: Any,
+) -> dict[str, Path]:
+    """Save the images that `p2p` or `views` makes of each shape, a PNG file each, in `out`."""
+    from pointel.pictures import save_images
+
+    return save_images(_model(model, settings), inputs, Path(out), on_error)
 
 
 def embed(
@@ -133,17 +192,29 @@ def grid(
 
 
 def demo(out: PathLike = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
-    """Generate synthetic meshes in `out`, train, score held-out ones, and predict a file."""
+    """Generate synthetic meshes in `out`; learn their classes, then parts; predict new files."""
     from pointel.synthetic import write_demo_files
 
-    shapes, new_file = write_demo_files(Path(out))
-    run = Path(out) / "run"
-    model = train(shapes, run, minutes=minutes, resume=True)
+    files = write_demo_files(Path(out))
+    run, parts_run, labelled = (Path(out) / n for n in ("run", "parts-run", "labelled-chair.ply"))
+    model = train(files.shapes, run, minutes=minutes, resume=True)
+    segmenter = train(
+        files.chairs, parts_run, task="segment", init=run, minutes=minutes / 3, resume=True
+    )
+    (parts,) = predict(segmenter, files.scan, out=labelled, colour=True)
     return {
-        "data": str(shapes),
+        "data": str(files.shapes),
         "run": str(run),
         "scores": model.metrics["test"],
-        "prediction": model.predict(new_file)[0],
+        "prediction": model.predict(files.new_file)[0],
+        "segmentation": {
+            "run": str(parts_run),
+            "scores": segmenter.metrics["test"],
+            "file": parts.file,
+            "points": len(parts.labels),
+            "parts": parts.counts,
+            "out": str(labelled),
+        },
     }
 
 

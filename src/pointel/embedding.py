@@ -19,7 +19,7 @@ def embed_all(
     if out:
         if out.suffix.lower() != ".npz":
             raise PointelError(f"{out}: embeddings are saved as NumPy arrays; end the name in .npz")
-        refuse_to_overwrite(out, sources)
+        refuse_to_overwrite([out], sources)
 
     def embed(some: list[Source]) -> tuple[list[str], np.ndarray, list[tuple[str, PointelError]]]:
         failures: list[tuple[str, PointelError]] = []

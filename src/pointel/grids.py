@@ -14,7 +14,8 @@ from pydantic import Field
 
 from pointel import config
 from pointel.atomic import write_text
-from pointel.config import EvalSettings, FitSettings, PretrainSettings, TrainSettings
+from pointel.config import EvalSettings, PretrainSettings, TrainSettings
+from pointel.creating import load
 from pointel.engine.workers import Workers
 from pointel.errors import PointelError
 from pointel.evaluation.protocols import evaluate
@@ -24,19 +25,25 @@ from pointel.spreadsheet import as_csv
 from pointel.training import fit
 
 Settings = dict[str, Any]
-_STAGES: dict[str, type[FitSettings]] = {"pretrain": PretrainSettings, "train": TrainSettings}
+_STAGES: dict[str, Any] = {
+    "pretrain": PretrainSettings,
+    "train": TrainSettings,
+    "eval": EvalSettings,
+}
 
 
 class Grid(config.Strict):
     """A grid file. `pretrain` and `train` are the stages' settings; either may be left out.
 
     `vary` lists the values of each setting, for every stage that has it, or as "stage.name" for
-    one. `pretrained = [false, true]` there adds training from scratch.
+    one. `pretrained = [false, true]` there adds training from scratch. `eval` scores each trained
+    run again with other settings, which are varied only as "eval.name".
     """
 
     seeds: Annotated[list[config.Seed], Field(min_length=1)] = [0]  # noqa: RUF012
     pretrain: Settings | None = None
     train: Settings | None = None
+    eval: Settings | None = None
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # noqa: RUF012
 
 
@@ -79,7 +86,7 @@ def _cells(
     for key in [*vary, *overrides]:
         if key.rpartition(".")[2] == "seed":
             raise PointelError(f"{name}: give seeds as `seeds`, not as the setting {key!r}")
-        if key == "pretrained" and fixed.keys() != _STAGES.keys():
+        if key == "pretrained" and not fixed.keys() >= {"pretrain", "train"}:
             raise PointelError(f"{name}: to vary `pretrained`, give both [pretrain] and [train]")
         if key != "pretrained" and not any(_for_stage(stage, {key: 0}) for stage in fixed):
             raise PointelError(f"{name}: none of its stages has a setting {key!r}")
@@ -88,14 +95,14 @@ def _cells(
         varied = {key: overrides.get(key, value) for key, value in zip(vary, values)}
         stages = {}
         for stage, own in fixed.items():
-            if stage == "train" or varied.get("pretrained", True):
+            if stage != "pretrain" or varied.get("pretrained", True):
                 on_top = _for_stage(stage, varied | overrides)
                 stages[stage] = config.layered(config.with_underscores(own), on_top)
                 # Stands in for the pretrained run, which does not exist yet.
                 init = {"init": "."} if stage == "train" and "pretrain" in stages else {}
                 full = config.with_recipe(_STAGES[stage], stages[stage] | init)
                 config.validated(_STAGES[stage], full, f"{name} [{stage}]")
-        if not stages:
+        if not stages.keys() - {"eval"}:
             raise PointelError(f"{name}: has nothing to run; add a [train] or [pretrain] table")
         if stages not in seen:
             seen.append(stages)
@@ -104,7 +111,8 @@ def _cells(
 
 
 def _for_stage(stage: str, settings: Mapping[str, Any]) -> Settings:
-    own = {key.removeprefix(f"{stage}."): value for key, value in settings.items()}
+    named = {k: v for k, v in settings.items() if stage != "eval" or k.startswith("eval.")}
+    own = {key.removeprefix(f"{stage}."): value for key, value in named.items()}
     return {key: value for key, value in own.items() if key in _STAGES[stage].model_fields}
 
 
@@ -120,10 +128,21 @@ def _run_cell(
         yield "linear SVM", evaluate(model, labelled, linear, workers)["accuracy"]
         start = {"init": folder}
     if "train" in stages:
-        model, _ = _fit_once("train", labelled, stages["train"] | start | {"seed": seed}, out)
+        model, folder = _fit_once("train", labelled, stages["train"] | start | {"seed": seed}, out)
         if model.metrics["test"] is None:
             raise PointelError(f"{labelled}: has no test shapes for the grid to score")
-        yield "fine-tuned" if start else "from scratch", model.metrics["test"]["accuracy"]
+        scores = model.metrics["test"]
+        if "eval" in stages:
+            shared = {k: v for k, v in stages["train"].items() if k in ("device", "skip_bad")}
+            again = config.validated(EvalSettings, shared | stages["eval"])
+            model = load(
+                str(folder), again.model_dump(include=set(config.UseSettings.model_fields))
+            )
+            scores = evaluate(model, labelled, again, Workers(again.device))
+        if "instance_miou" in scores:
+            yield "instance mIoU", scores["instance_miou"]
+        else:
+            yield "fine-tuned" if start else "from scratch", scores["accuracy"]
 
 
 def _fit_once(stage: str, data: Path, settings: Settings, out: Path) -> tuple[Model, Path]:

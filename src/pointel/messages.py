@@ -31,9 +31,9 @@ def some(names: Sequence[object], most: int = 5) -> str:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+def progress_bar(title: str, wanted: bool = True) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done. The bar shows only on a terminal."""
-    if not (console.is_terminal and is_first_worker()):
+    if not (wanted and console.is_terminal and is_first_worker()):
         yield lambda done: None
         return
     from rich.progress import Progress

@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from pointel.config import Preparation, Up
+from pointel.config import Blueprint, Preparation, Up
 from pointel.data.inputs import Inputs, list_inputs, prepare_sources
 from pointel.data.record import Record
 from pointel.engine.devices import choose_device
-from pointel.engine.inference import infer
+from pointel.engine.inference import evaluating, infer
 from pointel.engine.run import Origin, RunFolder
 from pointel.errors import PointelError
-from pointel.models import Blueprint
-from pointel.models.networks import Network
+from pointel.io import Shape
+from pointel.models.encoder import ViewEncoder
+from pointel.models.networks import Network, Segmenter
+from pointel.segmenting import PartPrediction, segment
 
 OnError = Callable[[str, PointelError], None]
 _SHAPES_AT_ONCE = 256
@@ -57,7 +59,8 @@ class Model:
         self.preparation: Preparation = saved.model_copy(update={"up": up or saved.up})
 
     def __repr__(self) -> str:
-        kind = f"{len(self.classes)} classes" if self.classes else "encoder"
+        kind = f"{len(self.classes)} {'parts' if self.blueprint.parts else 'classes'}"
+        kind = kind if self.classes else "encoder"
         return f"<pointel.Model {self.blueprint.model}, {kind}>"
 
     @property
@@ -94,9 +97,15 @@ class Model:
             parts.append(infer(self.network.encoder, points))
         return names, np.concatenate(parts)
 
-    def predict(self, inputs: Inputs, on_error: OnError | None = None) -> list[Prediction]:
-        """One prediction for each shape, in order."""
+    def predict(
+        self, inputs: Inputs, on_error: OnError | None = None, *, category: str | None = None
+    ) -> list[Any]:
+        """For each shape in turn a `Prediction` or, from a segmenter, a `PartPrediction`."""
+        if self.blueprint.parts:
+            return [prediction for _, prediction in self.segment(inputs, on_error, category)]
         self.require_classes("name classes")
+        if category is not None:
+            raise PointelError("category applies to a segmenter, and this is a classifier")
         predictions = []
         for names, points in self._batches(inputs, on_error):
             chances, ranks = (
@@ -111,23 +120,66 @@ class Model:
                 )
         return predictions
 
-    def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write a run folder, such as after training `network` in a loop of your own."""
+    def segment(
+        self, inputs: Inputs, on_error: OnError | None = None, category: str | None = None
+    ) -> Iterator[tuple[Shape, PartPrediction]]:
+        """Each shape with its prediction, one at a time, so that large scans fit in memory."""
+        if not isinstance(self.network, Segmenter):
+            raise PointelError(f"{self._name}: does not segment; train one with --task segment")
+        sources, report = list_inputs(inputs), on_error or _raise
+        return segment(self.network, self.blueprint, self.preparation, sources, category, report)
+
+    def images(self, inputs: Inputs, on_error: OnError | None = None) -> np.ndarray:
+        """uint8 [B, views, H, W, 3]: what the image model of `p2p` or `views` is shown."""
+        encoder = self.network.encoder
+        if not isinstance(encoder, ViewEncoder):
+            raise PointelError(f"{self._name}: makes no images; p2p and views do")
+        points = torch.from_numpy(self.prepare(inputs, on_error)).to(encoder.grid)
+        side = encoder.image_size
+        images = np.empty((len(points), encoder.passes, side, side, 3), np.uint8)
+        with evaluating(encoder):
+            for shape, out in zip(points, images):
+                out[:] = encoder.images(shape[None])[0].mul(255).round().movedim(1, 3).cpu().numpy()
+        return images
+
+    def save(
+        self,
+        out: str | os.PathLike[str],
+        overwrite: bool = False,
+        *,
+        self_contained: bool | None = None,
+    ) -> None:
+        """Write a run folder, such as after training `network` in a loop of your own.
+
+        `self_contained` adds the image model's weights. By default a run that had them keeps them.
+        """
         folder, splits = RunFolder(Path(out)), self.splits
+        if self_contained is None:
+            self_contained = bool(self._folder and self._folder.image_model.exists())
         folder.check_free(overwrite)
         with folder.claimed():
             folder.check_free(overwrite)
-            folder.begin(self.blueprint, Origin({}), splits)
+            folder.begin(self.blueprint, Origin({}), splits, self_contained)
             folder.write_history([])
-            folder.finish(self.network.state_dict(), {})
+            folder.finish(self.network, {})
 
     def require_classes(self, purpose: str) -> None:
         if not self.classes:
-            name = self._folder.path if self._folder else self.blueprint.model
+            if self.network.encoder.is_fixed:
+                raise PointelError(
+                    f"{self._name}: knows no classes, so it cannot {purpose}; fit them with "
+                    f"`pointel train DATA --model {self.blueprint.model}`, or score it with "
+                    "`pointel eval --protocol linear`"
+                )
             raise PointelError(
-                f"{name}: was pretrained without labels, so it cannot {purpose}; fine-tune it with "
-                "`pointel train DATA --init RUN`, or score it with `pointel eval --protocol linear`"
+                f"{self._name}: was pretrained without labels, so it cannot {purpose}; fine-tune "
+                "it with `pointel train DATA --init RUN`, or score it with "
+                "`pointel eval --protocol linear`"
             )
+
+    @property
+    def _name(self) -> str:
+        return str(self._folder.path) if self._folder else self.blueprint.model
 
     def _batches(
         self, inputs: Inputs, on_error: OnError | None
@@ -143,7 +195,9 @@ def _usable(
     for name, result in results:
         if not isinstance(result, PointelError):
             yield name, result
-        elif on_error:
-            on_error(name, result)
         else:
-            raise result
+            (on_error or _raise)(name, result)
+
+
+def _raise(name: str, error: PointelError) -> None:
+    raise error

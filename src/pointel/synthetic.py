@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from trimesh import Trimesh, creation, transformations, util
+from trimesh import Trimesh, creation, sample, transformations, util
 
 from pointel.atomic import replacing, write_text
 from pointel.errors import PointelError
@@ -99,30 +100,56 @@ _KINDS = {
 }
 
 
-def write_mesh(kind: str, seed: int, path: Path) -> None:
-    """A mesh with random proportions, heading, units and position, in `path`'s format."""
+def make_mesh(kind: str, seed: int) -> Trimesh:
+    """One with random proportions, heading, units and position. Its faces know their piece."""
     random = np.random.default_rng([seed, list(_KINDS).index(kind)])
-    mesh = util.concatenate(_KINDS[kind](random.uniform))
+    pieces = _KINDS[kind](random.uniform)
+    mesh = util.concatenate(pieces)
+    # The pieces after the second are all legs.
+    mesh.face_attributes["label"] = np.concatenate(
+        [np.full(len(piece.faces), min(place, 2), np.uint8) for place, piece in enumerate(pieces)]
+    )
     mesh.apply_transform(transformations.rotation_matrix(random.uniform(0, math.tau), [0, 0, 1]))
-    mesh.apply_translation(random.uniform(-5, 5, 3)).apply_scale(10 ** random.uniform(-1, 2))
-    with replacing(path) as file:
-        mesh.export(file, path.suffix[1:])
+    return mesh.apply_translation(random.uniform(-5, 5, 3)).apply_scale(10 ** random.uniform(-1, 2))
 
 
-def write_demo_files(out: Path) -> tuple[Path, Path]:
-    """A class folder, and one more file. Those that an earlier demo wrote are kept."""
-    shapes, new_file, note = out / "shapes", out / "unseen-mug.stl", out / "SYNTHETIC.txt"
+class DemoFiles(NamedTuple):
+    """A folder of classes and one more file; chairs with labelled faces, and a scan of another."""
+
+    shapes: Path
+    new_file: Path
+    chairs: Path
+    scan: Path
+
+
+def write_demo_files(out: Path) -> DemoFiles:
+    """Those that an earlier demo wrote are kept."""
+    names = "shapes", "unseen-mug.stl", "chairs", "unseen-chair.xyz"
+    made, note = DemoFiles(*(out / name for name in names)), out / "SYNTHETIC.txt"
     if not note.exists():
-        if taken := [path for path in (shapes, new_file, out / "run") if path.exists()]:
+        results = [out / name for name in ("run", "parts-run", "labelled-chair.ply")]
+        if taken := [path for path in (*made, *results) if path.exists()]:
             raise PointelError(f"{taken[0]}: is not the demo's; choose another --out")
         write_text(note, _NOTE)
-    say(f"Generating {len(_KINDS) * _OF_EACH_CLASS} synthetic meshes in {shapes}")
     files = {
-        shapes / kind / f"{kind}_{seed:02}.{_FORMATS[seed % len(_FORMATS)]}": (kind, seed)
+        made.shapes / kind / f"{kind}_{seed:02}.{_FORMATS[seed % len(_FORMATS)]}": (kind, seed)
         for kind in _KINDS
         for seed in range(_OF_EACH_CLASS)
     }
-    for path, (kind, seed) in (files | {new_file: ("mug", _OF_EACH_CLASS)}).items():
+    files |= {
+        made.chairs / f"chair_{seed:02}.ply": ("chair", seed) for seed in range(_OF_EACH_CLASS)
+    }
+    say(f"Generating {len(files)} synthetic meshes in {out}")
+    for path, (kind, seed) in (files | {made.new_file: ("mug", _OF_EACH_CLASS)}).items():
         if not path.exists():
-            write_mesh(kind, seed, path)
-    return shapes, new_file
+            mesh = make_mesh(kind, seed)
+            if path.parent != made.chairs:
+                mesh.face_attributes.clear()
+            with replacing(path) as file:
+                mesh.export(file, path.suffix[1:])
+    write_text(made.chairs / "part_names.csv", "id,name\n0,seat\n1,back\n2,leg\n")
+    with replacing(made.scan) as file:
+        np.savetxt(
+            file, sample.sample_surface(make_mesh("chair", _OF_EACH_CLASS), 20_000, seed=0)[0]
+        )
+    return made

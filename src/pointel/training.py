@@ -6,9 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pointel import models
 from pointel.config import (
+    Blueprint,
     FitSettings,
     PretrainSettings,
+    UseSettings,
     layered,
     validated,
     with_recipe,
@@ -19,18 +22,20 @@ from pointel.engine.inference import infer_rows
 from pointel.engine.journal import require_tensorboard
 from pointel.engine.loop import Loop
 from pointel.engine.run import Origin, RunFolder
-from pointel.engine.transfer import inherited_settings, transfer
+from pointel.engine.solve import solve
+from pointel.engine.transfer import inherited_settings, require_same_image_model, transfer
 from pointel.engine.workers import Workers
 from pointel.errors import PointelError
 from pointel.messages import say, some
 from pointel.model import Model
-from pointel.models import Blueprint
+from pointel.models.image.backbone import load_trained, trained_weights
+from pointel.tasks.classify import Classify
 from pointel.tasks.setup import build_task
 from pointel.tasks.task import Task
 
 # These say how to run the command, not what to learn, so they are not saved with the run.
 _OF_THE_COMMAND = {"resume", "overwrite", "device", "recipe"}
-_MAY_CHANGE_ON_RESUME = _OF_THE_COMMAND | {"tensorboard", "skip_bad"}
+_MAY_CHANGE_ON_RESUME = _OF_THE_COMMAND | {"tensorboard", "skip_bad", "weights"}
 
 
 def fit(
@@ -54,8 +59,10 @@ def fit(
             stack.enter_context(folder.claimed())
             if not resumed:
                 folder.check_free(settings.overwrite)
-                folder.begin(blueprint, origin, record)
-            elif changed := changes(folder.read_splits(), record):
+                folder.begin(blueprint, origin, record, settings.self_contained)
+                return True
+            require_same_image_model(out, folder.read_config()[0], blueprint)
+            if changed := changes(folder.read_splits(), record):
                 raise PointelError(
                     f"{out}: cannot resume, as {data} has changed ({'; '.join(changed)}); "
                     "restore the data, or start again with --overwrite"
@@ -66,13 +73,15 @@ def fit(
             _announce(blueprint, task, shapes, workers)
             metrics = {"shapes": shapes, "init": origin.init}
             metrics |= _train(task, settings, folder, workers, started)
-            workers.on_first(lambda: folder.finish(task.network.state_dict(), metrics))
+            workers.on_first(lambda: folder.finish(task.network, metrics))
         else:
             say(f"{out} is already finished")
-            finished = workers.on_first(lambda: folder.read_network()[1].state_dict())
-            task.network.load_state_dict(finished)
-    network = task.network.requires_grad_()
-    model = Model(blueprint, network, str(workers.device), folder=folder)
+            use = UseSettings(weights=settings.weights)
+            finished = workers.on_first(lambda: trained_weights(folder.read_network(use)[1]))
+            load_trained(task.network, finished)
+    for value in task.frozen:
+        value.requires_grad_()
+    model = Model(blueprint, task.network, str(workers.device), folder=folder)
     # Only the first worker's machine need have the folder.
     model.metrics, model.splits = workers.on_first(folder.read_metrics), record
     return model
@@ -81,11 +90,17 @@ def fit(
 def _settle(asked: FitSettings, folder: RunFolder) -> tuple[FitSettings, Origin | None]:
     """The full settings and, if they continue a run in the folder, how that began."""
     kind, given = type(asked), asked.model_dump(mode="json", exclude_unset=True)
-    given |= {name: str(Path(given[name]).resolve()) for name in ("init", "probe") if name in given}
+    given |= {
+        name: str(Path(given[name]).resolve())
+        for name in ("init", "probe", "weights")
+        if name in given
+    }
     if asked.resume and (folder.holds_work or folder.config.exists()):
         blueprint, origin = folder.read_config()
         if (blueprint.task == "pretrain") != (kind is PretrainSettings):
             raise PointelError(f"{folder.path}: was made by the other of `train` and `pretrain`")
+        if blueprint.image_model:
+            given = {"weights": folder.image_model_file(blueprint.image_model)} | given
         if folder.holds_work:
             before = validated(kind, origin.settings, folder.config).model_dump(mode="json")
             _refuse_changes(folder, before, given)
@@ -95,7 +110,9 @@ def _settle(asked: FitSettings, folder: RunFolder) -> tuple[FitSettings, Origin 
     init = validated(kind, given).init
     if init == folder.path.resolve():
         raise PointelError(f"{folder.path}: is the run to start from; choose another --out")
-    return validated(kind, (inherited_settings(init, given) if init else {}) | given), None
+    task = "pretrain" if kind is PretrainSettings else given.get("task", "classify")
+    given = (inherited_settings(init, given, task) if init else {}) | given
+    return validated(kind, models.defaults(given.get("model", asked.model), task) | given), None
 
 
 def _refuse_changes(folder: RunFolder, before: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -145,6 +162,9 @@ def _announce(
 def _train(
     task: Task, settings: FitSettings, folder: RunFolder, workers: Workers, started: float
 ) -> dict[str, Any]:
+    if isinstance(task, Classify) and task.network.encoder.is_fixed:
+        workers.on_first(lambda: folder.write_history([]))
+        return solve(task, workers, started)
     loop = Loop(task, settings, folder, workers)
     state = loop.run(started)
     workers.on_first(lambda: folder.write_history(state.history))

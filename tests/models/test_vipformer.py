@@ -5,14 +5,13 @@ from torch.nn import functional as F
 
 import pointel
 from benchmarks import plain
-from benchmarks.weights import from_baseline
-from pointel.config import Architecture
-from pointel.models import MODELS
+from benchmarks.weights import from_baseline, from_baseline_segmenter
+from pointel.config import ViPFormerSize
 from pointel.models.networks import output_adapter
 from pointel.models.vipformer.branches import ImageBranch, PointBranch
 from pointel.tasks.contrast import nt_xent
 
-GOLDEN = Architecture(dim=64, depth=3, groups=32, neighbours=16, image_size=48)
+GOLDEN = ViPFormerSize(dim=64, depth=3, groups=32, neighbours=16, image_size=48)
 
 
 def under(prefix, tensors):
@@ -76,19 +75,6 @@ def test_parameter_counts(name, millions):
     assert count / 1e6 == pytest.approx(millions, abs=0.001)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_encoder_contract(name):
-    model = pointel.create(name, classes=3, points=160, precision="float32")
-    clouds = torch.randn(3, 300, 3).numpy()
-    together = torch.from_numpy(model.embed(clouds))
-    assert together.shape == (3, model.network.encoder.width) and together.dtype == torch.float32
-    torch.testing.assert_close(
-        torch.from_numpy(model.embed(clouds[1]))[0], together[1], atol=1e-4, rtol=0
-    )
-    model.network.train()(torch.from_numpy(model.prepare(clouds))).square().sum().backward()
-    assert all(value.grad.isfinite().all() for value in model.network.parameters())
-
-
 @pytest.mark.parametrize("cross_attention", [False, True])
 def test_bfloat16_keeps_the_embedding_and_trains(cross_attention):
     clouds = torch.randn(4, 256, 3).numpy()
@@ -119,3 +105,34 @@ def test_dropout_acts_only_in_training():
     points = torch.randn(2, 64, 3)
     assert encoder(points).equal(encoder(points))
     assert not encoder.train()(points).equal(encoder(points))
+
+
+def shapenetpart_segmenter(name, **settings):
+    categories = {str(category): range(50) for category in range(16)}
+    return pointel.create(name, "segment", 50, categories=categories, **settings).network
+
+
+def test_the_segmenters_parameter_count():
+    count = sum(value.numel() for value in shapenetpart_segmenter("vipformer-base").parameters())
+    assert count / 1e6 == pytest.approx(26.769, abs=0.001)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_segmenter_equals_the_baseline(training, monkeypatch):
+    monkeypatch.setattr(F, "dropout", lambda x, *_: x)
+    torch.manual_seed(0)
+    baseline = plain.PartSegmenter(32, 4, 2, 12, groups=16, k=8).train(training)
+    for name, value in baseline.state_dict().items():
+        if value.ndim == 1:
+            value.uniform_(0.5, 1.5) if name.endswith(("var", "weight")) else value.normal_(0, 0.3)
+    sizes = {"dim": 32, "groups": 16, "neighbours": 8, "precision": "float32"}
+    ours = shapenetpart_segmenter("vipformer-small", **sizes).train(training)
+    ours.load_state_dict(from_baseline_segmenter(baseline.state_dict()))
+    points, category = torch.randn(3, 100, 3) * 0.4, torch.tensor([3, 15, 0])
+    outputs = [network(points, category) for network in (ours, baseline)]
+    torch.testing.assert_close(*outputs, atol=2e-4, rtol=1e-4)
+    for output in outputs:
+        output.square().mean().backward()
+    gradients = from_baseline_segmenter({k: v.grad for k, v in baseline.named_parameters()})
+    for name, value in ours.named_parameters():
+        assert (value.grad - gradients[name]).norm() < 1e-2 * gradients[name].norm() + 1e-5, name

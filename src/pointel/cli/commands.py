@@ -33,7 +33,7 @@ def _given(settings: BaseModel | None) -> dict[str, Any]:
 
 @app.command(sort_key=0)
 def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = False) -> None:
-    """Generate synthetic meshes, train on them, score held-out ones, and predict a file."""
+    """Generate synthetic meshes, learn their classes and parts, and predict new files."""
     result = pointel.demo(out, minutes)
     prediction = asdict(result["prediction"])
     output.emit([result | {"prediction": prediction}], json, output.demo)
@@ -57,7 +57,7 @@ def train(
     settings: Annotated[config.TrainSettings | None, Flags] = None,
     json: Json = False,
 ) -> None:
-    """Train a classifier on a folder or table of shapes, and score it on held-out ones."""
+    """Train a classifier or segmenter on a folder or table of shapes, and score it."""
     model = pointel.train(data, out, **_given(settings))
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 
@@ -97,24 +97,47 @@ def predict(
     *,
     out: Path | None = None,
     format: Literal["table", "csv", "json"] | None = None,
+    category: str | None = None,
+    colour: bool = False,
+    suffix: str | None = None,
     settings: Annotated[config.UseSettings | None, Flags] = None,
     json: Json = False,
 ) -> None:
-    """Name the class of each file, or of each file in a folder.
+    """Name the class of each file, or of each file in a folder; or label each of its points.
 
     Args:
-        out: Write to a .csv, .json or .jsonl file.
+        out: For classes, a .csv, .json or .jsonl file. For parts, a .ply, .las, .laz, .csv or .npz
+            file, or a folder.
         format: How to print. Default: a table.
+        category: The shapes' object category, for a segmenter that knows several.
+        colour: Also colour the points by their part.
+        suffix: The format of the files in the --out folder. Default: each input's own, or ply.
     """
     from pointel.data.inputs import list_inputs, refuse_to_overwrite
+    from pointel.labelled_files import label_files
 
     sources = list_inputs(paths)
-    if out:
-        output.check_suffix(out)
-        refuse_to_overwrite(out, sources)
     failures: dict[str, PointelError] = {}
     loaded = pointel.load(model, **_given(settings))
-    done = {p.file: asdict(p) for p in loaded.predict(sources, failures.__setitem__)}
+    if (colour or suffix) and not (out and loaded.blueprint.parts):
+        raise PointelError("--colour and --suffix apply to a segmenter's --out; leave them out")
+    if loaded.blueprint.parts:
+        report = failures.__setitem__
+        labelled = (
+            label_files(loaded, sources, out, category, colour, suffix, report)
+            if out
+            else ((result, None) for _, result in loaded.segment(sources, report, category))
+        )
+        rows = [output.part_row(*each) for each in labelled] + _failed(failures)
+        show = output.parts_csv if format == "csv" else output.parts
+        output.emit(rows, json or format == "json", show)
+        return _exit_on(failures)
+    if out:
+        output.check_suffix(out)
+        refuse_to_overwrite([out], sources)
+    done = {
+        p.file: asdict(p) for p in loaded.predict(sources, failures.__setitem__, category=category)
+    }
     rows = [done.get(name) or {"file": name, "error": str(failures[name])} for name, _ in sources]
     if out:
         output.save_predictions(rows, out)
@@ -138,7 +161,7 @@ def embed(
     """Save a vector for each shape: an .npz file with the arrays `embeddings` and `names`."""
     failures: dict[str, PointelError] = {}
     count, width = pointel.embed(model, paths, out, failures.__setitem__, **_given(settings)).shape
-    rows: list[dict[str, Any]] = [{"file": k, "error": str(v)} for k, v in failures.items()]
+    rows = _failed(failures)
     if count:
         rows.append({"out": str(out), "count": count, "width": width})
     output.emit(rows, json, output.embedded)
@@ -170,6 +193,53 @@ def grid(
     output.emit(pointel.grid(name, data, out, pretrain_data, seeds, **settings), json, output.grid)
 
 
+@app.command(sort_key=20)
+def images(
+    model: Path,
+    paths: list[Path],
+    /,
+    *,
+    out: Path,
+    settings: Annotated[config.UseSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Save the images that p2p or views makes of each shape, as PNG files in a folder."""
+    failures: dict[str, PointelError] = {}
+    saved = pointel.images(model, paths, out, failures.__setitem__, **_given(settings))
+    rows = [{"file": name, "out": str(file)} for name, file in saved.items()]
+    output.emit(rows + _failed(failures), json, output.written)
+    _exit_on(failures)
+
+
+@app.command(sort_key=21)
+def pack(run: Path, /, *, weights: Path | None = None, json: Json = False) -> None:
+    """Copy the image model's weights into a run, so that it loads with no network."""
+    pointel.pack(run, weights)
+    output.emit([{"out": str(run)}], json, output.written)
+
+
+@app.command(name="import-p2p", sort_key=22)
+def import_p2p(
+    checkpoint: Path,
+    /,
+    *,
+    out: Path,
+    classes: list[str] | None = None,
+    overwrite: bool = False,
+    settings: Annotated[config.ModelSettings | None, Flags] = None,
+    json: Json = False,
+) -> None:
+    """Make a run of a checkpoint that P2P's authors released. --model names its image model.
+
+    Args:
+        classes: Their names, in order. Default: ModelNet40's for 40, and ScanObjectNN's for 15.
+    """
+    if "model" not in (given := _given(settings)):
+        raise PointelError("name the checkpoint's image model, as in --model p2p:resnet18")
+    pointel.import_p2p(checkpoint, out, classes=classes or (), overwrite=overwrite, **given)
+    output.emit([{"out": str(out)}], json, output.written)
+
+
 def _assignment(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -178,6 +248,10 @@ def _assignment(text: str) -> tuple[str, Any]:
         return name, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         return name, value
+
+
+def _failed(failures: dict[str, PointelError]) -> list[dict[str, Any]]:
+    return [{"file": name, "error": str(error)} for name, error in failures.items()]
 
 
 def _exit_on(failures: dict[str, PointelError]) -> None:

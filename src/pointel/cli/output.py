@@ -73,6 +73,32 @@ def save_predictions(rows: list[Row], out: Path) -> None:
         write_text(out, _SAVED_AS[out.suffix.lower()](rows))
 
 
+def part_row(prediction: Any, out: Path | None) -> Row:
+    row = {"file": prediction.file, "points": len(prediction.labels), "parts": prediction.counts}
+    return row | ({"out": str(out)} if out else {})
+
+
+def parts(rows: list[Row]) -> Lines:
+    for row in rows:
+        if "error" not in row:
+            counts = ", ".join(f"{name} ({count:,})" for name, count in row["parts"].items())
+            yield f"{row['file']}: {row['points']:,} points: {counts}"
+            yield from written([row])
+
+
+def parts_csv(rows: list[Row]) -> Lines:
+    counts = [
+        {"file": row["file"], "part": name, "points": count}
+        for row in rows
+        for name, count in row.get("parts", {}).items()
+    ]
+    yield from as_csv(counts, ["file", "part", "points"]).removesuffix("\n").split("\n")
+
+
+def written(rows: list[Row]) -> Lines:
+    yield from (f"Wrote {row['out']}" for row in rows if "out" in row)
+
+
 def embedded(rows: list[Row]) -> Lines:
     for row in rows:
         if "out" in row:
@@ -80,6 +106,11 @@ def embedded(rows: list[Row]) -> Lines:
 
 
 def _headline(score: Row) -> str:
+    if "instance_miou" in score:
+        return (
+            f"instance mIoU {score['instance_miou']:.1%}, class mIoU {score['class_miou']:.1%}, "
+            f"point accuracy {score['accuracy']:.1%}, on {score['count']:,} shapes"
+        )
     return (
         f"accuracy {score['accuracy']:.1%}, mean-class accuracy "
         f"{score['mean_class_accuracy']:.1%}, on {score['count']:,} shapes"
@@ -94,7 +125,17 @@ def scores(rows: list[Row]) -> Lines:
             f"+/- {score['std']:.1%} over {score['runs']} runs"
         )
         return
-    yield from (_headline(score).capitalize(), "")
+    headline = _headline(score)
+    yield from (headline[0].upper() + headline[1:], "")
+    if "per_part_iou" in score:
+        ious = [[name, f"{iou:.1%}"] for name, iou in score["per_part_iou"].items()]
+        yield from _table(["part", "IoU"], ious)
+        if len(mious := score["per_category_miou"]) > 1:
+            yield ""
+            yield from _table(["category", "mIoU"], [[k, f"{v:.1%}"] for k, v in mious.items()])
+        if unknown := score["unknown_points"]:
+            yield f"{unknown:,} points are of parts that the model lacks, and count as mistakes"
+        return
     classes, whole = score["classes"], len(score["classes"]) <= _MOST_CLASSES_IN_MATRIX
     body = []
     for name, counts in zip(classes, score["confusion"]):
@@ -109,7 +150,7 @@ def scores(rows: list[Row]) -> Lines:
 def run(rows: list[Row]) -> Lines:
     (result,) = rows
     chosen = result["chosen"] or {}
-    for key in "val_accuracy", "probe_accuracy":
+    for key in "val_accuracy", "val_instance_miou", "probe_accuracy":
         if key in chosen:
             yield (
                 f"Kept epoch {chosen['epoch']:g} of {result['epochs']:g}: "
@@ -126,6 +167,10 @@ def demo(rows: list[Row]) -> Lines:
     yield from scores([result["scores"]])
     yield from ("", "A new file:")
     yield from predictions([result["prediction"]])
+    yield from ("", "Parts of held-out chairs:")
+    yield from scores([result["segmentation"]["scores"]])
+    yield from ("", "A new scan:")
+    yield from parts([result["segmentation"]])
     again = shlex.join(["pointel", "predict", result["run"], result["prediction"]["file"]])
     yield from (
         "",

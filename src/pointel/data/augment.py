@@ -8,14 +8,14 @@ from torch.nn import functional as F
 
 from pointel.config import FitSettings, Preparation
 from pointel.ops import take
+from pointel.ops.render import standardise
 
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LUMA = (0.299, 0.587, 0.114)
 _COLOUR_JITTER = 0.4
 
 
 def augment_points(batch: Tensor, settings: FitSettings, preparation: Preparation) -> Tensor:
-    """Prepared points [B, N, C], changed. Normals follow the points; other inputs are kept."""
+    """Prepared points [B, N, C], changed. Normals follow the points; other columns are kept."""
     batch = take(batch, _surviving_rows(batch[..., :3], settings.point_dropout, settings.crop))
     count = len(batch)
 
@@ -77,7 +77,7 @@ def augment_images(images: Tensor) -> Tensor:
     """Colour jitter, a horizontal flip and ImageNet normalisation of [B, 3, H, W] in 0 to 1."""
     draws = torch.rand(4, len(images), 1, 1, 1, device=images.device)
     brightness, contrast, saturation = 1 + _COLOUR_JITTER * (draws[:3] * 2 - 1)
-    luma, mean, std = images.new_tensor([_LUMA, _IMAGENET_MEAN, _IMAGENET_STD])[..., None, None]
+    luma = images.new_tensor(_LUMA)[:, None, None]
 
     def grey(images: Tensor) -> Tensor:
         return (images * luma).sum(1, keepdim=True)
@@ -85,4 +85,4 @@ def augment_images(images: Tensor) -> Tensor:
     images = (images * brightness).clamp_(0, 1)
     images = torch.lerp(grey(images).mean((2, 3), keepdim=True), images, contrast).clamp_(0, 1)
     images = torch.lerp(grey(images), images, saturation).clamp_(0, 1)
-    return (torch.where(draws[3] < 0.5, images.flip(-1), images) - mean) / std
+    return standardise(torch.where(draws[3] < 0.5, images.flip(-1), images))

@@ -18,11 +18,12 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from pointel.atomic import replacing, writing
-from pointel.config import Preparation
+from pointel.config import Labelling, Preparation
 from pointel.data import identity, prepare
 from pointel.data.entry import Entry
 from pointel.data.reading import prepare_entries
 from pointel.errors import PointelError
+from pointel.io import label_files
 from pointel.messages import progress_bar, say
 
 _RECORD = np.dtype(
@@ -64,16 +65,25 @@ class Cache:
     Attributes:
         entries: those that could be read. Rows count through them.
         faults: a message for each of the others.
-        digests: a checksum of each one's prepared points.
+        digests: a checksum of each one's prepared points, with their part ids.
         signatures: see `identity`.
         source_rows: how many points or vertices each file holds.
     """
 
-    def __init__(self, root: Path, entries: Sequence[Entry], preparation: Preparation) -> None:
-        self._shape = (preparation.points, preparation.channels)
-        self._slot_bytes = 4 * preparation.points * preparation.channels
-        stamps = _stamps(entries)
-        with cache_folder(f"{root.resolve()} {preparation!r} {prepare.VERSION}") as folder:
+    def __init__(
+        self,
+        root: Path,
+        entries: Sequence[Entry],
+        preparation: Preparation,
+        labelling: Labelling | None = None,
+    ) -> None:
+        self._channels, self._labelling = preparation.channels, labelling
+        # A point's int64 part id takes the room of two more channels.
+        self._shape = (preparation.points, preparation.channels + 2 * bool(labelling))
+        self._slot_bytes = 4 * self._shape[0] * self._shape[1]
+        stamps = _stamps(entries, bool(labelling))
+        key = f"{root.resolve()} {preparation!r} {labelling!r} {prepare.VERSION}"
+        with cache_folder(key) as folder:
             self._index, self._file = folder / "index.npz", folder / "points.f32"
             records = self._read_index(stamps)
             known = set(records["stamp"].tolist())
@@ -93,6 +103,14 @@ class Cache:
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """float32 [len(rows), points, channels]."""
+        return np.ascontiguousarray(self._read(rows)[..., : self._channels])
+
+    def take_labelled(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and each point's part id: int64 [len(rows), points]."""
+        points, ids = map(np.ascontiguousarray, np.dsplit(self._read(rows), [self._channels]))
+        return points, ids.view(np.int64)[..., 0]
+
+    def _read(self, rows: np.ndarray) -> np.ndarray:
         slots = len(self._map) // self._slot_bytes
         points = np.ndarray((slots, *self._shape), np.float32, self._map)[self._slots[rows]]
         if hasattr(mmap, "MADV_DONTNEED"):  # the process does not grow with the data it has seen
@@ -124,17 +142,18 @@ class Cache:
     ) -> np.ndarray:
         say(f"Preparing {len(missing):,} shapes")
         added = []
-        results = prepare_entries(list(missing.values()), preparation, signed=True)
+        results = prepare_entries(list(missing.values()), preparation, True, self._labelling)
         with self._file.open("ab") as file, progress_bar("Preparing") as show:
             file.truncate(len(records) * self._slot_bytes)  # drops what a killed run left
             for done, (result, stamp) in enumerate(zip(results, missing)):
                 if isinstance(result, PointelError):
                     self.faults.append(str(result))
                 else:
-                    file.write(result.points.data)
-                    added.append(
-                        (stamp, digest(result.points), result.source_rows, result.signature)
-                    )
+                    slot = result.points
+                    if result.ids is not None:
+                        slot = np.hstack([slot, result.ids[:, None].view(np.float32)])
+                    file.write(slot.data)
+                    added.append((stamp, digest(slot), result.source_rows, result.signature))
                 show(done / len(missing))
         records = np.concatenate([records, np.array(added, _RECORD)])
         with replacing(self._index) as index:
@@ -142,7 +161,7 @@ class Cache:
         return records
 
 
-def _stamps(entries: Sequence[Entry]) -> list[int]:
+def _stamps(entries: Sequence[Entry], labelled: bool) -> list[int]:
     @cache
     def buffers(folder: Path) -> int:
         return text_digest(str([file_stamp(str(file)) for file in sorted(folder.rglob("*.bin"))]))
@@ -151,6 +170,7 @@ def _stamps(entries: Sequence[Entry]) -> list[int]:
     def stamp(path: str) -> str:
         # A .gltf file keeps its geometry in other files.
         others = buffers(Path(path).parent) if path.lower().endswith(".gltf") else 0
-        return f"{file_stamp(path)} {others}"
+        sidecars = [file_stamp(file) for file in label_files(path)] if labelled else ""
+        return f"{file_stamp(path)} {others}{sidecars}"
 
     return [text_digest(f"{entry.name} {entry.up} {stamp(entry.path)}") for entry in entries]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointel.config import Preparation
+from pointel.config import Labelling, Preparation
 from pointel.data import identity
 from pointel.data.cache import Cache
 from pointel.data.entry import Entry, Listing
@@ -21,15 +21,27 @@ class Dataset:
     path: Path
     listing: Listing
     cache: Cache
+    preparation: Preparation
+    labelling: Labelling | None
 
     @classmethod
-    def open(cls, path: Path, preparation: Preparation) -> "Dataset":
+    def open(
+        cls, path: Path, preparation: Preparation, labelling: Labelling | None = None
+    ) -> "Dataset":
+        """With `labelling`, the part of each point is read too."""
         listing = list_data(path)
-        return cls(path, listing, Cache(path, listing.entries, preparation))
+        cache = Cache(path, listing.entries, preparation, labelling)
+        return cls(path, listing, cache, preparation, labelling)
 
     @classmethod
-    def open_checked(cls, path: Path, preparation: Preparation, skip_bad: bool) -> "Dataset":
-        dataset = cls.open(path, preparation)
+    def open_checked(
+        cls,
+        path: Path,
+        preparation: Preparation,
+        skip_bad: bool,
+        labelling: Labelling | None = None,
+    ) -> "Dataset":
+        dataset = cls.open(path, preparation, labelling)
         # Notes and lists at the top are usual; a file or folder among the classes may be a loss.
         if within := [name for name in dataset.listing.passed_over if "/" in name]:
             say(f"Passed over, as they hold no shape that pointel reads: {some(within)}")
@@ -47,7 +59,7 @@ class Dataset:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each row's place in `classes`, or -1."""
+        """Each row's place in `classes`, or -1. In a set of parts, -1 is a shape without any."""
         places: dict[str | None, int] = {name: i for i, name in enumerate(self.classes)}
         return np.array([places.get(entry.label, -1) for entry in self.entries], np.int64)
 

@@ -1,5 +1,6 @@
 """What a layout knows of a shape before it is read."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from pointel.io import Axis
@@ -27,6 +28,7 @@ class Entry(NamedTuple):
     group: str | None = None
     up: Axis | None = None
     pictures: tuple[str, ...] = ()
+    part_offset: int = 0  # added to the part ids in its file
 
     @property
     def location(self) -> str:
@@ -37,3 +39,4 @@ class Listing(NamedTuple):
     layout: str
     entries: list[Entry]
     passed_over: list[str]
+    parts: Mapping[str, range] = {}  # the ids of each category, where a benchmark fixes them

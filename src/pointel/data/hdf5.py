@@ -1,25 +1,25 @@
-"""The HDF5 layout of ModelNet40 and ScanObjectNN: `data` [n, N, 3] and `label` [n], Y up."""
+"""The benchmarks' HDF5 layout: `data` [n, N, 3], `label` [n] and part ids `pid` [n, N], Y up."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pointel.data import shapenetpart
 from pointel.data.entry import SPLIT_NAMES, Entry, Listing
 from pointel.data.name_list import read_names
 from pointel.errors import PointelError
-from pointel.io import MAX_POINTS
+from pointel.io import MAX_POINTS, Shape, from_array
 from pointel.messages import some
 
 SUFFIXES = frozenset({".h5", ".hdf5"})
 _SPLIT_AND_SHARD = re.compile(f"(?<![a-z])({'|'.join(SPLIT_NAMES)})(?![a-z])_?\\d*", re.IGNORECASE)
-_SCANOBJECTNN = (
-    "bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet"
-)
+SCANOBJECTNN = "bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet"
 
 
 def list_sets(root: Path, files: Sequence[Path]) -> Listing:
@@ -33,7 +33,9 @@ def list_sets(root: Path, files: Sequence[Path]) -> Listing:
             f"{root}: holds {len(variants)} HDF5 sets or variants; give one file of the one you "
             f"mean, and its other splits are found beside it: {some(examples, 12)}"
         )
-    return Listing("HDF5", [entry for file in files for entry in list_file(file, root)], [])
+    entries = [entry for file in files for entry in list_file(file, root)]
+    is_shapenetpart = files[0].with_name(shapenetpart.NAME_LIST).is_file()
+    return Listing("HDF5", entries, [], shapenetpart.PARTS if is_shapenetpart else {})
 
 
 def list_set_of(file: Path) -> Listing:
@@ -54,10 +56,21 @@ def list_file(file: Path, root: Path) -> list[Entry]:
     ]
 
 
-def read_rows(path: str, rows: Sequence[int]) -> np.ndarray:
-    """The clouds at `rows`, which should lie close together."""
+def read_rows(path: str, rows: Sequence[int]) -> list[Shape]:
+    """The clouds at `rows`, which should lie close together. Part ids become the field `label`."""
+    span, within = slice(min(rows), max(rows) + 1), np.subtract(rows, min(rows))
     with _opened(Path(path)) as source:
-        return source["data"][min(rows) : max(rows) + 1][np.subtract(rows, min(rows))]
+        clouds = source["data"][span][within]
+        shapes = [from_array(cloud, f"{path}:{row}") for cloud, row in zip(clouds, rows)]
+        if not (key := _part_key(source)):
+            return shapes
+        ids = source[key][span][within]
+    return [replace(s, fields=s.fields | {"label": own}) for s, own in zip(shapes, ids)]
+
+
+def _part_key(source: Any) -> str | None:
+    size = source["data"].shape[:2]
+    return next((k for k in ("pid", "seg") if getattr(source.get(k), "shape", 0) == size), None)
 
 
 def _variant(file: Path) -> str:
@@ -75,8 +88,10 @@ def _labels(file: Path, source: Any) -> Sequence[str | None]:
     ids = source["label"][()].ravel().astype(int).tolist()
     if (listed := file.with_name("shape_names.txt")).is_file():
         names = read_names(listed)
+    elif (listed := file.with_name(shapenetpart.NAME_LIST)).is_file():
+        names = [line.split()[0] for line in read_names(listed)]
     elif "objectdataset" in file.name or ("mask" in source and source["data"].shape[1] == 2048):
-        names = _SCANOBJECTNN.split()
+        names = SCANOBJECTNN.split()
     else:
         return [str(i) for i in ids]
     if strange := {i for i in ids if not 0 <= i < len(names)}:

@@ -21,7 +21,8 @@ def signature(shape: Shape, prepared: np.ndarray, preparation: Preparation) -> n
     """float32 [LENGTH]. Its last value tells apart shapes that differ only in the chosen inputs."""
     points, weights = shape.points, None
     if shape.faces is not None and len(shape.faces):
-        faces, weights = face_areas(points, shape.faces)
+        real, weights = face_areas(points, shape.faces)
+        faces = shape.faces[real]
         points = sum(points.take(corner, 0) for corner in faces.T) / 3  # type: ignore[assignment]
     elif not np.isfinite(points).all():
         points = points[np.isfinite(points).all(1)]

@@ -12,7 +12,7 @@ from pointel.config import Preparation
 from pointel.data.entry import Entry
 from pointel.data.layouts import list_files
 from pointel.data.prepare import prepare
-from pointel.data.reading import prepare_entries
+from pointel.data.reading import prepare_entries, read_entry
 from pointel.errors import PointelError
 
 
@@ -56,23 +56,54 @@ def prepare_sources(
     sources: list[Source], preparation: Preparation
 ) -> Iterator[tuple[str, np.ndarray | PointelError]]:
     files = prepare_entries([s.content for s in sources if type(s.content) is Entry], preparation)
-    for name, content in sources:
-        if isinstance(content, Entry):
+    for source in sources:
+        if isinstance(source.content, Entry):
             result = next(files)
-            yield name, result if isinstance(result, PointelError) else result.points
-        elif isinstance(content, PointelError):
-            yield name, content
-        else:
-            try:
-                shape = content if isinstance(content, io.Shape) else io.from_array(content, name)
-                yield name, prepare(shape, preparation, name)
-            except PointelError as error:
-                yield name, error
+            yield source.name, result if isinstance(result, PointelError) else result.points
+            continue
+        try:
+            yield source.name, prepare(read_source(source), preparation, source.name)
+        except PointelError as error:
+            yield source.name, error
 
 
-def refuse_to_overwrite(out: Path, sources: list[Source]) -> None:
-    if out.is_dir():
-        raise PointelError(f"{out}: is a folder; name a file to write")
+def read_source(source: Source) -> io.Shape:
+    name, content = source
+    if isinstance(content, PointelError):
+        raise content
+    if isinstance(content, Entry):
+        return read_entry(content)[0]
+    return content if isinstance(content, io.Shape) else io.from_array(content, name)
+
+
+def refuse_to_overwrite(outs: Iterable[Path], sources: list[Source]) -> None:
+    def identity(path: Path) -> tuple[int, int]:
+        return (status := path.stat()).st_dev, status.st_ino
+
+    if not (present := [out for out in outs if out.exists()]):
+        return
     paths = {Path(s.content.path) for s in sources if isinstance(s.content, Entry)}
-    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
-        raise PointelError(f"{out}: is one of the inputs; choose another --out")
+    inputs = {identity(path) for path in paths if path.exists()}
+    for out in present:
+        if out.is_dir():
+            raise PointelError(f"{out}: is a folder; name a file to write")
+        if identity(out) in inputs:
+            raise PointelError(f"{out}: is one of the inputs; choose another --out")
+
+
+def output_names(sources: list[Source], suffix: str | None) -> dict[str, str]:
+    """A relative path for each source. A format that cannot hold labels becomes PLY."""
+    targets: dict[str, str] = {}
+    taken = set()
+    for name, content in sources:
+        own = Path(content.name if isinstance(content, Entry) else Path(name).name or "shape")
+        stem = str(own.with_suffix(""))
+        if isinstance(content, Entry) and content.row is not None:
+            stem += f"-{content.row}"
+        ending = suffix or (own.suffix if own.suffix.lower() in io.LABELLED_SUFFIXES else ".ply")
+        file, copy = stem + ending, 1
+        while file.casefold() in taken and targets.get(name) != file:
+            file = f"{stem}-{(copy := copy + 1)}{ending}"
+        targets[name] = file
+        taken.add(file.casefold())
+    return targets

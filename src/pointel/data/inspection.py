@@ -14,6 +14,8 @@ from pointel.data.label_table import TABLE_SUFFIXES
 from pointel.data.prepare import prepare
 from pointel.errors import PointelError
 
+_MOST_IDS = 100
+
 
 def inspect(path: Path) -> dict[str, Any]:
     kind = path.suffix.lower()
@@ -42,8 +44,22 @@ def _inspect_file(path: Path) -> dict[str, Any]:
         "up": shape.up,
         "fields": list(shape.fields),
         "face_fields": list(shape.face_fields),
+        **_part_labels(shape, path),
         "problems": problems,
     }
+
+
+def _part_labels(shape: io.Shape, path: Path) -> dict[str, Any]:
+    """What segmentation would take as its labels. A file needs none, so doubt is no fault."""
+    try:
+        labels = io.part_labels(shape, path.name, str(path))
+    except PointelError as error:
+        return {"label_note": str(error)}
+    if labels is None:
+        return {}
+    ids, counts = np.unique(labels.ids[labels.ids != io.UNLABELLED], return_counts=True)
+    found = dict(zip(map(str, ids[:_MOST_IDS]), counts.tolist()))
+    return {"label_field": labels.field, "label_counts": found}
 
 
 def _inspect_data(dataset: Dataset) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from pointel import io
-from pointel.data import hdf5, tree, walk
+from pointel.data import hdf5, shapenetpart, tree, walk
 from pointel.data.entry import SPLIT_NAMES, Entry, Listing
 from pointel.data.label_table import TABLE_SUFFIXES, holds_labels, list_table
 from pointel.data.name_list import read_names
@@ -55,6 +55,8 @@ def _list_folder(root: Path) -> Listing:
     if found.sets and not any("/" in name for name in found.shapes):
         listing = hdf5.list_sets(root, [root / name for name in found.sets])
         return listing._replace(passed_over=found.shapes + found.strays)
+    if shapenetpart.is_root(root):
+        return shapenetpart.list_shapes(root, found.shapes)
     if _is_shapenet_render(root):
         return _list_shapenet_render(root, found)
     if name := _resampled_name(root):
@@ -102,7 +104,7 @@ def _benchmark_up(folder: Path) -> io.Axis | None:
     folder = folder.resolve()
     roots = [folder, *folder.parents[:2]]
     within = any(map(_is_shapenet_render, roots)) or any(map(_resampled_name, roots[:2]))
-    return "y" if within else None
+    return "y" if within or any(map(shapenetpart.is_root, roots)) else None
 
 
 def _is_shapenet_render(root: Path) -> bool:

@@ -4,11 +4,13 @@ Which points are kept, and in what order, follows from a hash of where each lies
 bounding box. That is a uniform random sample which does not depend on row order, position or units.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pointel.config import Input, Preparation
 from pointel.errors import PointelError
-from pointel.io import Shape, attribute
+from pointel.io import PartLabels, Shape, attribute
 
 VERSION = 1  # raise it when the output changes, so that caches are rebuilt
 
@@ -17,6 +19,8 @@ _SNAP = 2.0**15  # outputs lie on this grid, so that rounding in the input leave
 _OFF_GRID = 0.41421356  # keeps cell borders away from the round numbers that CAD shapes sit on
 _MESH_OVERSAMPLING = 4
 _ROWS_AT_ONCE = 1 << 15
+_FARTHEST_AS_GIVEN = 1000
+_QUARTER_TURN = np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])  # anticlockwise, on rows
 _TO_Z_UP = {
     "x": np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]),
     "y": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
@@ -24,34 +28,72 @@ _TO_Z_UP = {
 }
 
 
+class Sample(NamedTuple):
+    """The network's input, and where its points came from.
+
+    Attributes:
+        points: float32 [points, channels]. A small cloud's distinct points repeat to fill it.
+        anchors: float64 [distinct points, 3], in the file's own coordinates.
+        ids: int64 [points], the part of each.
+    """
+
+    points: np.ndarray
+    anchors: np.ndarray
+    ids: np.ndarray | None
+
+
 def prepare(shape: Shape, preparation: Preparation, name: str) -> np.ndarray:
     """float32 [points, channels]: Z up, centred, in the unit ball; then the chosen inputs."""
+    return sample(shape, preparation, name).points
+
+
+def sample(
+    shape: Shape, preparation: Preparation, name: str, labels: PartLabels | None = None
+) -> Sample:
     points, count = np.asarray(shape.points, np.float64), preparation.points
     extras: dict = {
         kind: _attribute(shape, kind, name) for kind in preparation.inputs if kind != "size"
     }
+    origin, ids = np.zeros(3), None if labels is None else labels.ids
     with np.errstate(all="ignore"):  # overflow and 0/0 end in the errors below
         if shape.faces is not None and len(shape.faces):
-            points, extras = _sample_surface(points, shape.faces, extras, count, name)
+            surface = _sample_surface(points, shape.faces, extras, count, name)
+            points, origin, extras = surface.offsets, surface.origin, surface.extras
+            if labels is not None:
+                ids = labels.ids[surface.faces if labels.on_faces else surface.vertices]
         rows = _choose(points, count, name)
+        anchors = points[rows] + origin
         kept = points[rows] - points[rows[0]]
         kept -= kept.mean(0)
         radius = np.sqrt(np.einsum("ij,ij->i", kept, kept).max())
     if not 0 < radius < np.inf:
         raise PointelError(f"{name}: its coordinates are too large or too small to measure")
     turn = _TO_Z_UP[preparation.up or shape.up].T
+    turn = turn @ np.linalg.matrix_power(_QUARTER_TURN, preparation.quarter_turns)
     kept = np.floor(kept @ turn * (_SNAP / radius) + _OFF_GRID) / _SNAP
     # Farthest-point sampling starts at row 0, so put there a point that noise will not change.
     order = np.arange(len(rows))
     outermost = np.einsum("ij,ij->i", kept, kept).argmax()
     order[[0, outermost]] = outermost, 0
-    columns = [kept]
+    if not preparation.normalise and np.abs(anchors).max() > _FARTHEST_AS_GIVEN:
+        raise PointelError(
+            f"{name}: has coordinates past {_FARTHEST_AS_GIVEN:,}, and this model takes them as "
+            "they are; centre the shape and give it the units that the model was trained in"
+        )
+    columns = [kept if preparation.normalise else anchors @ turn]
     for kind in preparation.inputs:
         if kind == "size":
             columns.append(np.full((len(rows), 1), np.log(radius)))
         else:
             columns.append(_as_input(kind, extras[kind][rows], turn))
-    return np.hstack(columns, dtype=np.float32)[np.resize(order, count)]
+    filled = np.resize(order, count)
+    prepared = np.hstack(columns, dtype=np.float32)[filled]
+    return Sample(prepared, anchors[order], None if ids is None else ids[rows][filled])
+
+
+def labelled_points(shape: Shape, labels: PartLabels) -> np.ndarray:
+    """Where each label is: at a point, or at the centre of a face."""
+    return shape.points[shape.faces].mean(1) if labels.on_faces else shape.points
 
 
 def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
@@ -60,12 +102,12 @@ def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def face_areas(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The faces that have an area, and twice that area."""
+    """The rows of the faces that have an area, and twice that area."""
     with np.errstate(all="ignore"):
         crosses = (_cross(vertices, some) for some in in_blocks(faces))
         areas = np.concatenate([np.sqrt(np.einsum("ij,ij->i", c, c)) for c in crosses])
     real = np.isfinite(areas) & (areas > 0)
-    return faces[real], areas[real]
+    return np.flatnonzero(real), areas[real]
 
 
 def _attribute(shape: Shape, kind: Input, name: str) -> np.ndarray | None:
@@ -137,12 +179,22 @@ def _choose(points: np.ndarray, count: int, name: str) -> np.ndarray:
         wanted *= 8
 
 
+class _Surface(NamedTuple):
+    """Points on a mesh, with the face that each is on and the corner that it is nearest."""
+
+    offsets: np.ndarray
+    origin: np.ndarray
+    extras: dict
+    faces: np.ndarray
+    vertices: np.ndarray
+
+
 def _sample_surface(
     vertices: np.ndarray, faces: np.ndarray, extras: dict, count: int, name: str
-) -> tuple[np.ndarray, dict]:
+) -> _Surface:
     """Points spread by area, a few times more than `count`, with their attributes blended."""
-    faces, areas = face_areas(vertices, faces)
-    if not len(faces):
+    real, areas = face_areas(vertices, faces)
+    if not len(faces := faces[real]):
         raise PointelError(f"{name}: none of its faces has any area")
     used = np.zeros(len(vertices), bool)
     used[faces] = True
@@ -167,7 +219,8 @@ def _sample_surface(
         kind: _cross(vertices, corners) if values is None else blend(values[corners])
         for kind, values in extras.items()
     }
-    return blend(vertices[corners] - vertices[faces[0, 0]]), blended
+    origin, nearest = vertices[faces[0, 0]], corners[np.arange(len(face)), weights.argmax(1)]
+    return _Surface(blend(vertices[corners] - origin), origin, blended, real[face], nearest)
 
 
 def _cross(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pointel import io
-from pointel.config import Preparation
+from pointel.config import Labelling, Preparation
 from pointel.data import hdf5, identity
 from pointel.data.entry import Entry
-from pointel.data.prepare import prepare
+from pointel.data.prepare import sample
 from pointel.errors import PointelError
 
 _ROWS_IN_JOB = 256
@@ -24,16 +24,20 @@ class Prepared(NamedTuple):
     points: np.ndarray
     source_rows: int
     signature: np.ndarray | None
+    ids: np.ndarray | None
 
 
 def prepare_entries(
-    entries: Sequence[Entry], preparation: Preparation, signed: bool = False
+    entries: Sequence[Entry],
+    preparation: Preparation,
+    signed: bool = False,
+    labelling: Labelling | None = None,
 ) -> Iterator[Prepared | PointelError]:
     """For each entry in turn, its prepared points or what is wrong with it."""
     many = sum(entry.row is None for entry in entries) >= _FILES_FOR_PROCESSES
     jobs = _jobs(entries, _FILES_IN_JOB if many else 1)
     if len(jobs) == 1:
-        yield from _run(jobs[0], preparation, signed)
+        yield from _run(jobs[0], preparation, signed, labelling)
         return
     from joblib import cpu_count, delayed
 
@@ -42,7 +46,9 @@ def prepare_entries(
         at_once = cpu_count() * max(4, 1024 * len(jobs) // max(1, len(entries)))
         for start in range(0, len(jobs), at_once):
             some = jobs[start : start + at_once]
-            for results in parallel(delayed(_run)(job, preparation, signed) for job in some):
+            for results in parallel(
+                delayed(_run)(job, preparation, signed, labelling) for job in some
+            ):
                 yield from results
 
 
@@ -69,21 +75,39 @@ def _jobs(entries: Sequence[Entry], files_in_job: int) -> list[list[Entry]]:
     return jobs
 
 
-def _run(job: list[Entry], preparation: Preparation, signed: bool) -> list[Prepared | PointelError]:
+def _run(
+    job: list[Entry], preparation: Preparation, signed: bool, labelling: Labelling | None
+) -> list[Prepared | PointelError]:
     results: list[Prepared | PointelError] = []
-    clouds = None
+    stored: list[io.Shape] = []
     for at, entry in enumerate(job):
         try:
-            if entry.row is None:
-                shape = io.read(entry.path)
-            else:
-                if clouds is None:
-                    clouds = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
-                shape = io.from_array(clouds[at], entry.location)
-            shape = replace(shape, up=entry.up or shape.up)
-            points = prepare(shape, preparation, entry.location)
+            if entry.row is not None and not stored:
+                stored = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
+            shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
+            points, _, ids = sample(shape, preparation, entry.location, labels)
             signature = identity.signature(shape, points, preparation) if signed else None
-            results.append(Prepared(points, len(shape.points), signature))
+            results.append(Prepared(points, len(shape.points), signature, ids))
         except PointelError as error:
             results.append(PointelError(str(error)))  # a traceback would keep the file's arrays
     return results
+
+
+def read_entry(
+    entry: Entry, labelling: Labelling | None = None, shape: io.Shape | None = None
+) -> tuple[io.Shape, io.PartLabels | None]:
+    """The shape and, given `labelling`, its part labels. `shape` spares reading it again."""
+    if shape is None:
+        is_file = entry.row is None
+        shape = io.read(entry.path) if is_file else hdf5.read_rows(entry.path, [entry.row or 0])[0]
+    shape = replace(shape, up=entry.up or shape.up)
+    if labelling is None:
+        return shape, None
+    path = entry.path if entry.row is None else None
+    labels = io.part_labels(shape, entry.location, path, labelling.field)
+    if labels is None:
+        return shape, io.PartLabels(np.full(len(shape.points), io.UNLABELLED), False, "")
+    missing = (labels.ids == labelling.unlabelled) | (labels.ids == io.UNLABELLED)
+    return shape, labels._replace(
+        ids=np.where(missing, io.UNLABELLED, labels.ids + entry.part_offset)
+    )

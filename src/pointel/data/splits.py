@@ -61,7 +61,7 @@ def make_splits(
         test = np.concatenate([test, held])
     if labels_per_class:
         shuffled = np.random.default_rng(seed).permutation(train)
-        kept = [shuffled[dataset.labels[shuffled] == c] for c in range(len(dataset.classes))]
+        kept = [shuffled[dataset.labels[shuffled] == c] for c in range(dataset.labels.max() + 1)]
         train, val = np.sort(np.concatenate([k[:labels_per_class] for k in kept])), val[:0]
     if not (dataset.labels[val] >= 0).any():
         if val_fraction is None:
@@ -85,7 +85,7 @@ def _hold_out(
     dataset: Dataset, families: np.ndarray, rows: np.ndarray, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """About `fraction` of each class, in whole families, always leaving the class some shapes."""
-    if not fraction or len(dataset.classes) < 2:
+    if not fraction or (len(dataset.classes) < 2 and not dataset.labelling):
         return rows, rows[:0]
     members = defaultdict(list)
     for family, label in zip(families[rows].tolist(), dataset.labels[rows].tolist()):

@@ -99,7 +99,8 @@ def _empty_folders(found: walk.Found) -> list[str]:
     """Those, at the depth of a class, that hold no shape or picture."""
     used = {name.rpartition("/")[0] for name in found.shapes + found.pictures}
     filled = {"/".join(folder.split("/")[:depth]) + "/" for folder in used for depth in (1, 2)}
-    return [name for name in found.folders if name.count("/") <= 2 and name not in filled]
+    empty = (name for name in found.folders if name.count("/") <= 2 and name not in filled)
+    return [name for name in empty if not name.endswith("points_label/")]
 
 
 def _pictures_beside(root: Path, found: walk.Found) -> dict[str, list[str]]:

@@ -13,6 +13,7 @@ from pointel.errors import PointelError
 
 _PROSE_SUFFIXES = {".txt", ".csv"}  # these hold notes and tables as often as points
 _PROSE_NAME = re.compile(r"(read_?me.*|licen[cs]e|copying|notice|changelog|notes?)\.\w+", re.I)
+PART_NAMES = re.compile(r"part[-_ ]?names\.(csv|tsv|txt)", re.I)
 _THREE_NUMBERS = re.compile(
     rb"(?:(?:^|[\s,;|])[\s\"]*[-+]?[.,]?\d[\d.]*(?:[eE][-+]?\d+)?\"?){3}(?:$|[\s,;|])"
 )
@@ -38,6 +39,8 @@ def find(root: Path) -> Found:
     found, texts = Found([], [], [], [], []), defaultdict(list)
     for name in _walk(str(root), "", frozenset()):
         kind = suffix(name)
+        if kind == ".seg" or PART_NAMES.fullmatch(name):  # read with the shapes that they label
+            continue
         if name.endswith("/"):
             found.folders.append(name)
         elif kind in _PROSE_SUFFIXES and not _PROSE_NAME.fullmatch(name.rpartition("/")[2]):

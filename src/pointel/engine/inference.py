@@ -1,14 +1,19 @@
 """Run a network over many prepared shapes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
 from torch import nn
 
 from pointel.data.cache import Cache
+from pointel.engine.features import FeatureCache
 from pointel.engine.workers import Workers
+from pointel.messages import progress_bar
+from pointel.models.encoder import Encoder
+from pointel.models.networks import Classifier, Segmenter
 
 _SHAPES_IN_JOB = 256
 
@@ -27,16 +32,38 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             part.training = True
 
 
-def infer(module: nn.Module, points: np.ndarray) -> np.ndarray:
+def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndarray:
     """float32 outputs for prepared points [B, N, C], B > 0, in batches that suit the device."""
     weight = next(module.parameters())
-    at_once = 8 * torch.get_num_threads() if weight.device.type == "cpu" else 128
+    is_dense = any(isinstance(part, Segmenter) for part in (module, *module.children()))
+    at_once = (1 if is_dense else 8) * (
+        torch.get_num_threads() if weight.device.type == "cpu" else 16
+    )
     with evaluating(module):
-        batches = torch.from_numpy(points).split(at_once)
-        return torch.cat([module(batch.to(weight)) for batch in batches]).float().cpu().numpy()
+        batches = zip(*(torch.from_numpy(part).split(at_once) for part in (points, *extras)))
+        outputs = [
+            module(first.to(weight), *(part.to(weight.device) for part in rest))
+            for first, *rest in batches
+        ]
+        return torch.cat(outputs).float().cpu().numpy()
 
 
-def infer_rows(module: nn.Module, cache: Cache, rows: np.ndarray, workers: Workers) -> np.ndarray:
+def infer_rows(
+    module: nn.Module, cache: Cache, rows: np.ndarray, *extras: np.ndarray, workers: Workers
+) -> np.ndarray:
     """Outputs for a data set's rows. Batches are the same however many workers share them."""
-    jobs = np.split(rows, range(_SHAPES_IN_JOB, len(rows), _SHAPES_IN_JOB))
-    return np.concatenate(workers.map(lambda job: infer(module, cache.take(job)), jobs))
+    run: Callable[..., np.ndarray] = partial(infer, module)
+    if isinstance(module, Encoder) and module.is_fixed:
+        run = FeatureCache(module, run)
+    elif isinstance(module, Classifier) and module.encoder.is_fixed:
+        return infer(module.head, infer_rows(module.encoder, cache, rows, workers=workers))
+    starts = range(0, len(rows), _SHAPES_IN_JOB)
+    is_slow = not module.training and any(getattr(m, "passes", 1) > 1 for m in module.modules())
+    with progress_bar("Looking at shapes", is_slow) as show:
+
+        def job(start: int) -> np.ndarray:
+            show(start / len(rows))
+            some = rows[start : start + _SHAPES_IN_JOB]
+            return run(cache.take(some), *(extra[some] for extra in extras))
+
+        return np.concatenate(workers.map(job, starts))

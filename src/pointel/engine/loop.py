@@ -26,6 +26,7 @@ from pointel.engine.tensor_file import write_tensors
 from pointel.engine.workers import Workers
 from pointel.errors import PointelError
 from pointel.messages import progress_bar, say
+from pointel.models.image.backbone import load_trained, trained_weights
 from pointel.tasks.task import Task
 
 _MOST_VALIDATIONS = 40
@@ -49,7 +50,7 @@ class Loop:
         self, task: Task, settings: FitSettings, folder: RunFolder, workers: Workers
     ) -> None:
         self.task, self.settings, self.folder, self.workers = task, settings, folder, workers
-        self.stepper = workers.wrap(task.to(workers.device))
+        self.stepper = workers.wrap(task.to(workers.device), task.leaves_parameters_unused)
         self.optimiser = Optimiser(task.network, settings)
         self.state = State()
         self.best_weights: dict[str, Tensor] = {}
@@ -57,6 +58,10 @@ class Loop:
         self.share = max(2, min(settings.batch_size, len(task.rows)) // workers.count)
         self.steps_in_epoch = max(1, len(task.rows) // (self.share * workers.count))
         self._norms = [m for m in task.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+        self._passes = task.network.encoder.passes
+        # Voting over many views is costly, so it is held to about a twentieth of the run.
+        voting = _INFERENCE_COST * (self._passes - 1) * task.scored_shapes[0] / len(task.rows)
+        self._epochs_between = max(1, round(20 * voting))
         self._order: tuple[int, np.ndarray] = (-1, task.rows)
         self._saved_at, self._save_seconds, self._validation_seconds = 0.0, 0.0, 0.0
 
@@ -83,7 +88,7 @@ class Loop:
         if stopped:
             raise PointelError(f"{self.folder.path}: was interrupted; add --resume to go on")
         if self.best_weights:
-            self.task.network.load_state_dict(self.best_weights)
+            load_trained(self.task.network, self.best_weights)
         self.task.eval()
         state.seconds = pace.elapsed
         return state
@@ -92,7 +97,16 @@ class Loop:
         """One step, and what falls due after it. Returns whether a worker was told to stop."""
         state = self.state
         progress = pace.after(state.step, state.progress, self._scoring_seconds(pace))
-        (progress,) = self.workers.mean([progress])
+        progress, scoring = self.workers.mean([progress, self._scoring_seconds(pace)])
+        if (
+            self._passes > 1
+            and state.step < 10
+            and scoring > 60 * (self.settings.minutes or math.inf)
+        ):
+            raise PointelError(
+                f"scoring with {self._passes} views would take about {scoring / 60:.1f} of the "
+                f"{self.settings.minutes:g} minutes; give more, fewer --views, or --recipe p2p-cpu"
+            )
         rate = learning_rate(self.settings, (state.progress + progress) / 2)
         losses = self._step(rate)
         unsaved = pace.elapsed - self._saved_at
@@ -147,14 +161,16 @@ class Loop:
 
     def _close_epoch(self, rate: float) -> None:
         state, row = self.state, self._row(rate)
-        if state.progress == 1 or state.progress - state.validated_at >= 1 / _MOST_VALIDATIONS:
+        is_due = state.progress - state.validated_at >= 1 / _MOST_VALIDATIONS
+        if state.progress == 1 or (is_due and round(row["epoch"]) % self._epochs_between == 0):
             began = time.monotonic()
             self.workers.share_buffers(self.task)
             row |= self.task.validate(partial(infer_rows, workers=self.workers))
             state.validated_at, self._validation_seconds = state.progress, time.monotonic() - began
         score = self.task.picks_by
-        if score in row and (state.best is None or row[score] >= state.best[score]):
-            weights = self.task.network.state_dict()
+        highest = max((earlier.get(score, 0) for earlier in state.history), default=0)
+        if score in row and row[score] >= highest - self.task.tolerance:
+            weights = trained_weights(self.task.network)
             state.best, self.best_weights = row, {k: v.clone() for k, v in weights.items()}
         state.history.append(row)
         state.sums = {}
@@ -162,13 +178,15 @@ class Loop:
     def _scoring_seconds(self, pace: Pace) -> float:
         """What the last validation and the test will take."""
         validated, tested = self.task.scored_shapes
-        each = _INFERENCE_COST * pace.step_seconds / (self.share * self.workers.count)
-        if self._validation_seconds and validated >= 100:
+        each = (
+            _INFERENCE_COST * self._passes * pace.step_seconds / (self.share * self.workers.count)
+        )
+        if self._validation_seconds and validated * self._passes >= 100:
             each = 1.2 * self._validation_seconds / validated
         return each * (validated + tested)
 
     def _tensors(self) -> dict[str, dict[str, Tensor]]:
-        weights = self.task.network.state_dict()
+        weights = trained_weights(self.task.network)
         return {"network": weights, "optimiser": self.optimiser.state, "best": self.best_weights}
 
     def _save(self) -> None:
@@ -181,7 +199,9 @@ class Loop:
     def _restore(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
         self.state = State(**state)
         if self.state.best:
-            self.best_weights = {k: v.clone() for k, v in self.task.network.state_dict().items()}
+            self.best_weights = {
+                k: v.clone() for k, v in trained_weights(self.task.network).items()
+            }
         for part, some in self._tensors().items():
             for name, tensor in some.items():
                 tensor.copy_(tensors[f"{part}/{name}"])

@@ -22,19 +22,21 @@ class Optimiser:
     """A checkpoint saves `state`, and copies it back in place."""
 
     def __init__(self, network: nn.Module, settings: FitSettings) -> None:
-        self._decay = settings.weight_decay
+        self._decay, self._clip = settings.weight_decay, settings.clip
         self._parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
         self._muon: dict[str, list[Tensor]] = defaultdict(list)
-        self._adam: dict[float, list[str]] = defaultdict(list)
+        self._adam: dict[tuple[float, float], list[str]] = defaultdict(list)
         self.state: dict[str, Tensor] = {}
         # Layers to or from a few coordinates or classes are left to AdamW.
-        last = [name for name, p in self._parameters.items() if p.ndim == 2][-1:]
+        weights = [n for n, p in self._parameters.items() if p.ndim > 1 and n.endswith("weight")]
         for name, value in self._parameters.items():
-            is_hidden = value.ndim == 2 and min(value.shape) >= 16 and name not in last
+            rows, columns = len(value), value.numel() // len(value)
+            is_hidden = name in weights[:-1] and min(rows, columns) >= 16
             if is_hidden and settings.optimiser == "muon":
-                self._muon[f"momentum.{len(value)}x{value.shape[1]}"].append(value)
+                self._muon[f"momentum.{'x'.join(map(str, value.shape))}"].append(value)
             else:
-                self._adam[self._decay if value.ndim == 2 else 0.0].append(name)
+                boost = settings.norm_boost if ".backbone." in name else 1
+                self._adam[self._decay if name in weights else 0.0, boost].append(name)
                 self.state[f"mean.{name}"] = torch.zeros_like(value)
                 self.state[f"square.{name}"] = torch.zeros_like(value)
                 self.state[f"step.{name}"] = value.new_zeros(())
@@ -44,20 +46,22 @@ class Optimiser:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients, then clear them."""
+        if self._clip:
+            nn.utils.clip_grad_norm_(self._parameters.values(), self._clip)
         for name, matrices in self._muon.items():
             self._muon_step(matrices, self.state[name], rate)
-        for decay, names in self._adam.items():
-            self._adam_step(names, decay, rate)
+        for (decay, boost), names in self._adam.items():
+            self._adam_step(names, decay, rate * boost)
         for value in self._parameters.values():
             value.grad = None
 
     def _muon_step(self, matrices: list[Tensor], momentum: Tensor, rate: float) -> None:
         gradient = torch.stack(_gradients(matrices))
         momentum.lerp_(gradient, 1 - _MOMENTUM)
-        update = orthogonalise(gradient.lerp_(momentum, _MOMENTUM))
+        update = orthogonalise(gradient.lerp_(momentum, _MOMENTUM).flatten(2))
         size = 0.2 * max(update.shape[1:]) ** 0.5  # that of AdamW's steps, so both share one rate
         torch._foreach_mul_(matrices, 1 - rate * self._decay)
-        torch._foreach_add_(matrices, update.unbind(), alpha=-rate * size)
+        torch._foreach_add_(matrices, update.view_as(gradient).unbind(), alpha=-rate * size)
 
     def _adam_step(self, names: list[str], decay: float, rate: float) -> None:
         values: list[Tensor] = [self._parameters[name] for name in names]

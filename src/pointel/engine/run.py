@@ -11,15 +11,17 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from pointel.atomic import write_text, writing
-from pointel.config import Precision, validated
+from pointel.config import Blueprint, ImageModel, UseSettings, validated
 from pointel.data.record import Record, Recorded
 from pointel.engine.tensor_file import read_tensors, write_tensors
 from pointel.errors import PointelError
 from pointel.messages import say
-from pointel.models import Blueprint, build
+from pointel.models import adapted, build
+from pointel.models.image.backbone import load_trained, trained_weights
+from pointel.models.image.weights import fetch
 from pointel.models.networks import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RESTORE = "restore it from a copy, or train again with --overwrite"
 
 
@@ -41,9 +43,17 @@ class RunFolder:
         self.history = path / "history.jsonl"
         self.metrics = path / "metrics.json"
         self.splits = path / "splits.json"
+        self.image_model = path / "image-model.safetensors"
         self.tensorboard = path / "tensorboard"
         self.replaced = path / "replaced-run"
-        self._files = [self.weights, self.checkpoint, self.metrics, self.history, self.splits]
+        self._files = [
+            self.weights,
+            self.checkpoint,
+            self.metrics,
+            self.history,
+            self.splits,
+            self.image_model,
+        ]
 
     @property
     def is_finished(self) -> bool:
@@ -86,8 +96,13 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, blueprint: Blueprint, origin: Origin, record: Record) -> None:
+    def begin(
+        self, blueprint: Blueprint, origin: Origin, record: Record, self_contained: bool = False
+    ) -> None:
         """A finished run that is here is kept in `replaced` until the new one is finished."""
+        published, source = None, blueprint.image_model
+        if source and (self_contained or source.file == str(self.image_model.absolute())):
+            published, blueprint = fetch(source)[0], _with_file(blueprint, None)
         with writing(self.path):
             if self.is_finished:
                 self.replaced.mkdir(exist_ok=True)
@@ -100,13 +115,25 @@ class RunFolder:
         config = {"format_version": FORMAT_VERSION, **blueprint.model_dump(), **origin._asdict()}
         write_text(self.config, json.dumps(config, indent=2) + "\n")
         write_text(self.splits, json.dumps(record) + "\n")
+        if published:
+            write_tensors(self.image_model, published)
+
+    def pack(self, weights: Path | None = None) -> None:
+        """Make the run self-contained."""
+        blueprint, _ = self.read_config()
+        if not (source := blueprint.image_model):
+            return say(f"{self.path}: {blueprint.model} has no image model, so the run is whole")
+        file = weights or self.image_model_file(blueprint.image_model)
+        published, _ = fetch(source.model_copy(update={"file": file and str(file)}))
+        with self.claimed():
+            write_tensors(self.image_model, published)
 
     def write_history(self, rows: Sequence[Mapping[str, Any]]) -> None:
         write_text(self.history, "".join(json.dumps(row) + "\n" for row in rows))
 
-    def finish(self, weights: Mapping[str, Tensor], metrics: Mapping[str, Any]) -> None:
+    def finish(self, network: Network, metrics: Mapping[str, Any]) -> None:
         write_text(self.metrics, json.dumps(metrics, indent=2) + "\n")
-        write_tensors(self.weights, weights)
+        write_tensors(self.weights, trained_weights(network))
         self.checkpoint.unlink(missing_ok=True)
         shutil.rmtree(self.replaced, ignore_errors=True)
 
@@ -126,14 +153,23 @@ class RunFolder:
             )
         return validated(Blueprint, config, f"{self.config} is damaged"), origin
 
-    def read_network(self, precision: Precision = "auto") -> tuple[Blueprint, Network]:
-        blueprint, _ = self.read_config()
+    def image_model_file(self, source: ImageModel | None) -> Path | None:
+        """The run's own copy, or the file that it was trained with. None leaves it to the hub."""
+        files = [self.image_model, *([Path(source.file)] if source and source.file else [])]
+        return next((file.absolute() for file in files if file.is_file()), None)
+
+    def read_network(self, use: UseSettings | None = None) -> tuple[Blueprint, Network]:
+        use = use or UseSettings()
+        blueprint = adapted(self.read_config()[0], use)
+        blueprint = _with_file(
+            blueprint, use.weights or self.image_model_file(blueprint.image_model)
+        )
         if self.checkpoint.exists() and not self.is_finished:
             raise PointelError(f"{self.path}: is unfinished; train it to the end with --resume")
         weights, _ = read_tensors(self.weights, _RESTORE)
-        network = build(blueprint, precision=precision)
+        blueprint, network = build(blueprint, precision=use.precision)
         try:
-            network.load_state_dict(weights)
+            load_trained(network, weights)
         except RuntimeError:
             raise PointelError(f"{self.weights}: does not fit config.json; {_RESTORE}") from None
         return blueprint, network
@@ -161,6 +197,13 @@ class RunFolder:
             return "format_version" in _read_json(self.config)
         except PointelError:
             return (self.path / ".lock").exists() and self.splits.exists()
+
+
+def _with_file(blueprint: Blueprint, file: Path | None) -> Blueprint:
+    if not blueprint.image_model:
+        return blueprint
+    source = blueprint.image_model.model_copy(update={"file": file and str(file.absolute())})
+    return blueprint.model_copy(update={"image_model": source})
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -15,7 +16,10 @@ from pointel.errors import PointelError
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: Any = None) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    plain = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
     text = json.dumps(note)
     with replacing(path) as file:
         file.write(safetensors.torch.save(plain, {"note": text, "crc32": _checksum(plain, text)}))
@@ -38,5 +42,5 @@ def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], Any]:
 def _checksum(tensors: Mapping[str, Tensor], note: str) -> str:
     checksum = zlib.crc32(note.encode())
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].numpy().data, checksum)
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
     return str(checksum)

@@ -4,40 +4,65 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pointel.config import ModelSettings
+from pointel.config import Blueprint, ModelSettings, UseSettings
 from pointel.engine.run import RunFolder
 from pointel.errors import PointelError
 from pointel.messages import say
-from pointel.models import Blueprint
+from pointel.models import defaults, preset
+from pointel.models.image.backbone import trained_weights
 from pointel.models.networks import Network
 
 _LEAVE_THEM = "leave the model and its inputs to --init"
-_NOT_INHERITED = {"dropout", "attention_dropout"}  # they belong to a schedule, not to the weights
+# These belong to a schedule, not to the weights.
+_NOT_INHERITED = {"dropout", "attention_dropout", "head_dropout", "drop_path", "view_stretch"}
 
 
-def inherited_settings(init: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[str, Any]:
     """The model settings that a run takes over from `init`, unless it names another model."""
-    blueprint, _ = RunFolder(init).read_config()
-    preparation = blueprint.preparation.model_dump(exclude={"up"})
-    if given.get("model", blueprint.model) != blueprint.model:
-        return preparation
-    sizes = blueprint.architecture.model_dump(
-        include=ModelSettings.model_fields.keys() - _NOT_INHERITED
+    folder = RunFolder(init)
+    blueprint, _ = folder.read_config()
+    settings = blueprint.preparation.model_dump(exclude={"up"})
+    same = given.get("model", blueprint.model) == blueprint.model
+    if same:
+        sizes = blueprint.architecture.model_dump(exclude=_NOT_INHERITED)
+        settings |= {"model": blueprint.model, **sizes}
+    if file := folder.image_model_file(blueprint.image_model):
+        settings |= {"weights": file, "self_contained": file == folder.image_model.absolute()}
+    if task != blueprint.task:
+        # A size that nobody chose gives way to this task's own, such as a segmenter's depth.
+        known = preset(blueprint.model)
+        usual = ModelSettings().model_dump() | known.architecture.model_dump()
+        own = defaults(given.get("model", blueprint.model), task)
+        return {k: v for k, v in settings.items() if k not in own or v != usual[k]}
+    return settings
+
+
+def require_same_image_model(run: Path, saved: Blueprint, target: Blueprint) -> None:
+    was, now = (
+        b.image_model and (b.image_model.name, b.image_model.sha256) for b in (saved, target)
     )
-    return {"model": blueprint.model, **sizes, **preparation}
+    if type(saved.architecture) is not type(target.architecture) or was != now:
+        other = "other weights of" if was and now and was[0] == now[0] else f"{saved.model}, not"
+        raise PointelError(
+            f"{run}: was trained with {other} {target.model}; leave the model to the run, and give "
+            "its image model's weights as they were with --weights"
+        )
 
 
 def transfer(init: Path, network: Network, target: Blueprint) -> dict[str, Any]:
-    """Load all that both networks have but the class head. Returns a report of it."""
-    blueprint, donor = RunFolder(init).read_network()
+    """Load all that both networks have but the head. Returns a report of it."""
+    folder = RunFolder(init)
+    require_same_image_model(init, folder.read_config()[0], target)
+    file = target.image_model and target.image_model.file
+    blueprint, donor = folder.read_network(UseSettings(weights=Path(file) if file else None))
     # These change what weights mean without changing their shapes.
     for name, was, now in [
-        ("heads", blueprint.architecture.heads, target.architecture.heads),
+        ("heads", *(getattr(b.architecture, "heads", 0) for b in (blueprint, target))),
         ("inputs", list(blueprint.preparation.inputs), list(target.preparation.inputs)),
     ]:
         if was != now:
             raise PointelError(f"{init}: has {name} {was}, not {now}; {_LEAVE_THEM}")
-    offered = {k: v for k, v in donor.state_dict().items() if not k.startswith("head.")}
+    offered = {k: v for k, v in trained_weights(donor).items() if not k.startswith("head.")}
     wanted = network.state_dict()
     shared = {name: tensor for name, tensor in offered.items() if name in wanted}
     for name, tensor in shared.items():
@@ -47,7 +72,10 @@ def transfer(init: Path, network: Network, target: Blueprint) -> dict[str, Any]:
                 f"model's is {list(wanted[name].shape)}; {_LEAVE_THEM}"
             )
     network.load_state_dict(shared, strict=False)
-    own, theirs = dict(network.named_parameters()), dict(donor.named_parameters())
+    own, theirs = (
+        {name: value for name, value in each.named_parameters() if value.requires_grad}
+        for each in (network, donor)
+    )
     report: dict[str, Any] = {
         "run": str(init),
         "loaded_parameters": sum(value.numel() for name, value in own.items() if name in shared),

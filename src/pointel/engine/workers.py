@@ -37,12 +37,17 @@ class Workers:
     def is_first(self) -> bool:
         return self.rank == 0
 
-    def wrap(self, module: nn.Module) -> nn.Module:
+    def wrap(self, module: nn.Module, some_unused: bool = False) -> nn.Module:
         """`module`, with its gradients averaged over the workers."""
         if self.count == 1:
             return module
         if self.device.type == "cuda":
             module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
+        from accelerate import DistributedDataParallelKwargs
+
+        self._accelerator.ddp_handler = DistributedDataParallelKwargs(
+            find_unused_parameters=some_unused
+        )
         return self._accelerator.prepare_model(module)
 
     def on_first(self, action: Callable[[], Result]) -> Result:

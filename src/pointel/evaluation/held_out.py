@@ -29,7 +29,9 @@ def rows_to_score(dataset: Dataset, model: Model) -> np.ndarray:
 
 
 def _has_test_split(dataset: Dataset) -> bool:
-    return any(entry.split == "test" and entry.label for entry in dataset.entries)
+    return any(
+        e.split == "test" and label >= 0 for e, label in zip(dataset.entries, dataset.labels)
+    )
 
 
 def _set_aside(dataset: Dataset, model: Model) -> np.ndarray | None:

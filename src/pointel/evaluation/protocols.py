@@ -1,5 +1,6 @@
 """The three ways to score a model: its own head, a linear SVM, and few-shot SVMs."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pointel.config import EvalSettings
 from pointel.data.dataset import Dataset
+from pointel.data.parts import open_labelled
 from pointel.data.record import among, learned_from
 from pointel.engine.inference import infer_rows
 from pointel.engine.workers import Workers
@@ -14,7 +16,10 @@ from pointel.errors import PointelError
 from pointel.evaluation.held_out import probe_splits, rows_to_score
 from pointel.messages import some
 from pointel.model import Model
+from pointel.models.networks import Segmenter
+from pointel.tasks.part_scores import part_scores
 from pointel.tasks.scores import class_scores, linear_svm
+from pointel.tasks.segment import category_places, tally_files
 
 _QUERIES = 20
 
@@ -25,14 +30,45 @@ class Episode(NamedTuple):
 
 
 def evaluate(model: Model, data: Path, settings: EvalSettings, workers: Workers) -> dict[str, Any]:
+    if settings.protocol == "test" and model.blueprint.parts:
+        return _with_overlap(model, settings, *_parts(model, data, settings, workers))
+    if given := [
+        k for k in ("label_field", "unlabelled", "category") if getattr(settings, k) is not None
+    ]:
+        raise PointelError(f"{given[0]} applies to a segmenter's own head; leave it out")
     if settings.protocol == "test":
         model.require_classes("be scored by its own head")
     dataset = Dataset.open_checked(data, model.preparation, settings.skip_bad)
     dataset.require_classes(1 if settings.protocol == "test" else 2)
     protocol = {"test": _own_head, "linear": _linear, "few-shot": _few_shot}[settings.protocol]
-    rows, scores = protocol(model, dataset, settings, workers)
+    return _with_overlap(model, settings, dataset, *protocol(model, dataset, settings, workers))
+
+
+def _with_overlap(
+    model: Model, settings: EvalSettings, dataset: Dataset, rows: np.ndarray, scores: dict[str, Any]
+) -> dict[str, Any]:
     seen = int(among(dataset, learned_from(model.splits))[rows].sum())
     return {"protocol": settings.protocol, **scores, "seen_in_training": seen}
+
+
+def _parts(
+    model: Model, data: Path, settings: EvalSettings, workers: Workers
+) -> tuple[Dataset, np.ndarray, dict[str, Any]]:
+    parts, network = model.blueprint.parts, model.network
+    assert parts and isinstance(network, Segmenter)
+    given = {"field": settings.label_field, "unlabelled": settings.unlabelled}
+    labelling = parts.labelling.model_copy(update={k: v for k, v in given.items() if v is not None})
+    dataset, _ = open_labelled(data, model.preparation, labelling, settings.skip_bad)
+    rows = rows_to_score(dataset, model)
+    categories = category_places(parts, dataset, rows, settings.category)
+    infer = partial(infer_rows, workers=workers)
+    tallies = tally_files(infer, network, parts, dataset, rows, categories)
+    scores = part_scores(tallies, model.classes, parts)
+    if scores["unknown_points"] == scores["points"]:
+        raise PointelError(
+            f"{data}: has none of the model's part ids, {some(parts.ids)}; check --label-field"
+        )
+    return dataset, rows, scores
 
 
 def _own_head(
@@ -46,7 +82,7 @@ def _own_head(
             f"{dataset.path}: has classes that the model does not know: {some(unknown)}; it knows "
             f"{some(model.classes)}. For other classes, use --protocol linear"
         )
-    predicted = infer_rows(model.network, dataset.cache, rows, workers).argmax(1)
+    predicted = infer_rows(model.network, dataset.cache, rows, workers=workers).argmax(1)
     return rows, class_scores(np.array([places[name] for name in labels]), predicted, model.classes)
 
 
@@ -57,7 +93,8 @@ def _linear(
     if len(np.unique(dataset.labels[train])) < 2:
         raise PointelError(f"{dataset.path}: a probe needs training shapes of two classes or more")
     known, unknown = (
-        infer_rows(model.network.encoder, dataset.cache, rows, workers) for rows in (train, test)
+        infer_rows(model.network.encoder, dataset.cache, rows, workers=workers)
+        for rows in (train, test)
     )
     predicted = linear_svm(known, dataset.labels[train], unknown)
     return test, class_scores(dataset.labels[test], predicted, dataset.classes)
@@ -71,7 +108,7 @@ def _few_shot(
     train, _, test = probe_splits(dataset, model)
     episodes = draw_episodes(dataset, train, test, settings)
     used = np.unique(np.concatenate([rows for episode in episodes for rows in episode]))
-    embeddings = infer_rows(model.network.encoder, dataset.cache, used, workers)
+    embeddings = infer_rows(model.network.encoder, dataset.cache, used, workers=workers)
     accuracies = []
     for support, queries in episodes:
         known, unknown = (embeddings[used.searchsorted(rows)] for rows in (support, queries))

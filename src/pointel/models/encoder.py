@@ -1,13 +1,17 @@
 """The contract that every model family meets."""
 
+import math
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from pointel.config import Precision
+
+_PIXELS_PER_THREAD, _PIXELS_ON_GPU = 10 * 224**2, 160 * 224**2
 
 
 class Encoder(nn.Module, ABC):
@@ -19,17 +23,51 @@ class Encoder(nn.Module, ABC):
 
     width: int
     precision: Precision = "auto"
+    passes = 1  # what evaluation costs, in the forward passes that training makes
+    is_fixed = False  # it has nothing to train
 
     @abstractmethod
     def features(self, inputs: Tensor) -> Tensor: ...
 
     def forward(self, inputs: Tensor) -> Tensor:
+        with self.autocast(inputs):
+            return self.features(inputs).to(inputs.dtype)
+
+    def votes(self, inputs: Tensor) -> Tensor:
+        """[B, V, width]: features that a class head scores one by one. Their mean is `forward`."""
+        return self(inputs)[:, None]
+
+    def autocast(self, inputs: Tensor) -> AbstractContextManager:
         device = inputs.device.type
         low = self.precision == "bfloat16" or (
             self.precision == "auto" and gains_from_bfloat16(device)
         )
-        with torch.autocast(device, torch.bfloat16) if low else nullcontext():
-            return self.features(inputs).to(inputs.dtype)
+        return torch.autocast(device, torch.bfloat16) if low else nullcontext()
+
+
+class ViewEncoder(Encoder):
+    """One that looks at images of a shape, from the rotations in `grid` [V, 3, 3]."""
+
+    grid: Tensor
+
+    def __init__(self, image_size: int, grid: Tensor) -> None:
+        super().__init__()
+        self.image_size, self.passes = image_size, len(grid)
+        self.register_buffer("grid", grid, persistent=False)
+
+    @abstractmethod
+    def images(self, inputs: Tensor) -> Tensor:
+        """[B, V, 3, size, size] in 0 to 1."""
+
+    def batches(self, inputs: Tensor) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        """The shapes and the views, split so that each pairing's images suit the device."""
+        if torch.compiler.is_exporting():
+            return [inputs], [self.grid]
+        on_cpu = inputs.device.type == "cpu"
+        pixels = _PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else _PIXELS_ON_GPU
+        at_once = max(1, pixels // self.image_size**2)
+        grids = self.grid.tensor_split(math.ceil(self.passes / at_once))
+        return inputs.split(max(1, at_once // self.passes)), grids
 
 
 @cache

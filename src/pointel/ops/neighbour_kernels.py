@@ -7,24 +7,24 @@ Ties go to the lower row.
 """
 
 import numpy as np
-from numba import njit
+
+from pointel.ops.simd import kernel, multiply_add
 
 _FAR = np.int32(0x7FFFFFFF)
-_kernel = njit(nogil=True, cache=True, error_model="numpy")
 
 
-@_kernel
+@kernel
 def _column_count(count: int, k: int) -> int:
     return (int((count * max(k, 16)) ** 0.5) + 63) // 64 * 64
 
 
-@_kernel
+@kernel
 def _by_axis(cloud: np.ndarray, axes: np.ndarray) -> None:
     for i in range(len(cloud)):
         axes[0, i], axes[1, i], axes[2, i] = cloud[i, 0], cloud[i, 1], cloud[i, 2]
 
 
-@_kernel
+@kernel
 def _measure(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
     x, y, z = origin[0], origin[1], origin[2]
     for i in range(axes.shape[1]):
@@ -32,7 +32,17 @@ def _measure(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
         squared[i] = dx * dx + dy * dy + dz * dz
 
 
-@_kernel
+@kernel
+def _measure_by_products(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
+    x, y, z = origin[0], origin[1], origin[2]
+    own = x * x + y * y + z * z
+    for i in range(axes.shape[1]):
+        a, b, c = axes[0, i], axes[1, i], axes[2, i]
+        dot = multiply_add(z, c, multiply_add(y, b, x * a))
+        squared[i] = max(np.float32(0), own - (dot + dot) + (a * a + b * b + c * c))
+
+
+@kernel
 def _farthest(bits: np.ndarray, gap: np.ndarray) -> int:
     """Lower each point's gap to its new distance, and return the row with the widest."""
     widest = np.int32(0)
@@ -45,7 +55,7 @@ def _farthest(bits: np.ndarray, gap: np.ndarray) -> int:
     return int(row)
 
 
-@_kernel
+@kernel
 def _bound(lowest: np.ndarray, k: int) -> np.int32:
     """A distance that about k columns, and at least k, reach down to."""
     below, bound = -1, int(_FAR)
@@ -63,7 +73,7 @@ def _bound(lowest: np.ndarray, k: int) -> np.int32:
     return np.int32(bound)
 
 
-@_kernel
+@kernel
 def _select(bits: np.ndarray, lowest: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
     """Write the rows of the smallest distances, nearest first. `bits` is padded with _FAR."""
     k, width = len(rows), len(lowest)
@@ -95,7 +105,7 @@ def _select(bits: np.ndarray, lowest: np.ndarray, keys: np.ndarray, rows: np.nda
             rows[rank] = keys[i] & 0xFFFFFFFF
 
 
-@_kernel
+@kernel
 def _keep_smallest(keys: np.ndarray, count: int, k: int) -> int:
     for i in range(1, count):
         key, at = keys[i], min(i, k)
@@ -106,7 +116,7 @@ def _keep_smallest(keys: np.ndarray, count: int, k: int) -> int:
     return k
 
 
-@_kernel
+@kernel
 def _scratch(count: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     width = _column_count(count, k)
     padded = (count + width - 1) // width * width
@@ -116,7 +126,7 @@ def _scratch(count: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np
     return axes, bits, np.empty(width, np.int32), np.empty(padded + 1, np.int64)
 
 
-@_kernel
+@kernel
 def sample(clouds: np.ndarray, centres: np.ndarray, neighbours: np.ndarray) -> None:
     """Fill centres [B, G] and, from the same distances, neighbours [B, G, k]; k may be 0."""
     count, k = clouds.shape[1], neighbours.shape[2]
@@ -134,12 +144,13 @@ def sample(clouds: np.ndarray, centres: np.ndarray, neighbours: np.ndarray) -> N
             row = _farthest(bits, gap)
 
 
-@_kernel
+@kernel
 def nearest(
     queries: np.ndarray,
     clouds: np.ndarray,
     start: int,
     stop: int,
+    by_products: bool,
     distances: np.ndarray,
     rows: np.ndarray,
 ) -> None:
@@ -150,7 +161,10 @@ def nearest(
         b, q = divmod(query, queries.shape[1])
         if q == 0 or query == start:
             _by_axis(clouds[b], axes)
-        _measure(axes, queries[b, q], squared)
+        if by_products:
+            _measure_by_products(axes, queries[b, q], squared)
+        else:
+            _measure(axes, queries[b, q], squared)
         _select(bits, lowest, keys, rows[b, q])
         for i in range(rows.shape[2]):
             distances[b, q, i] = squared[rows[b, q, i]]

@@ -7,29 +7,37 @@ from torch import Tensor
 from pointel.errors import PointelError
 from pointel.ops import neighbour_kernels as kernels
 from pointel.ops import plain
-from pointel.ops.threads import in_shares
+from pointel.ops.threads import has_kernel, in_shares
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
     """Indices [B, count] of a farthest-point sample of points [B, N, 3], from row 0."""
     points = _checked(points, count=count).detach()
-    if not _has_kernel(points):
+    if not has_kernel(points):
         return plain.farthest_points(points, count)
     return _sample(points, count, 0)[0]
 
 
-def nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Squared distances and indices [B, Q, k] of the points nearest each query, nearest first."""
+def nearest(
+    queries: Tensor, points: Tensor, k: int, *, by_products: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Squared distances and indices [B, Q, k] of the points nearest each query, nearest first.
+
+    `by_products` measures as |q|^2 - 2 q.p + |p|^2. That loses digits, but it breaks near-ties as
+    the papers' code does, and on other devices it is one matrix product.
+    """
     queries, points = _checked(queries), _checked(points, k=k)
-    if len(queries) != len(points):
+    if queries.shape[0] != points.shape[0]:
         raise PointelError(f"{len(queries)} sets of queries do not match {len(points)} clouds")
-    if not (_has_kernel(queries) and _has_kernel(points)):
-        return plain.nearest(queries, points, k)
+    if not (has_kernel(queries) and has_kernel(points)):
+        return plain.nearest(queries, points, k, by_products)
     asked, clouds = _finite_array(queries), _finite_array(points)
     squared = np.empty((*asked.shape[:2], k), np.float32)
     rows = np.empty(squared.shape, np.int64)
     in_shares(
-        lambda _, some: kernels.nearest(asked, clouds, some.start, some.stop, squared, rows),
+        lambda _, some: kernels.nearest(
+            asked, clouds, some.start, some.stop, by_products, squared, rows
+        ),
         asked.shape[0] * asked.shape[1],
     )
     index = torch.from_numpy(rows)
@@ -41,7 +49,7 @@ def nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def patch_rows(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
     """Indices of farthest-point centres [B, G] and of each one's neighbours [B, G, k]."""
     points = _checked(points, groups=groups, k=k).detach()
-    return (_sample if _has_kernel(points) else plain.patch_rows)(points, groups, k)
+    return (_sample if has_kernel(points) else plain.patch_rows)(points, groups, k)
 
 
 def patches(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
@@ -60,10 +68,6 @@ def _checked(points: Tensor, **counts: int) -> Tensor:
         if not 1 <= count <= points.shape[1]:
             raise PointelError(f"{name} is {count}; use 1 to the {points.shape[1]} points given")
     return points if points.dtype == torch.float64 else points.float()
-
-
-def _has_kernel(points: Tensor) -> bool:
-    return points.device.type == "cpu" and points.dtype == torch.float32
 
 
 def _finite_array(points: Tensor) -> np.ndarray:

@@ -22,19 +22,26 @@ def squared_distance(a: Tensor, b: Tensor) -> Tensor:
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
     gap = points.new_full(points.shape[:2], math.inf)
-    chosen = [torch.zeros(len(points), 1, dtype=torch.long, device=points.device)]
+    chosen = [torch.zeros(points.shape[0], 1, dtype=torch.long, device=points.device)]
     for _ in range(count - 1):
         gap = torch.minimum(gap, squared_distance(points, take(points, chosen[-1])))
         chosen.append(gap.argmax(-1, keepdim=True))
     return torch.cat(chosen, 1)
 
 
-def nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    at_once = max(1, _PAIRS_AT_ONCE // max(1, points.shape[0] * points.shape[1]))
-    found = [
-        squared_distance(some[:, :, None], points[:, None]).topk(k, largest=False)
-        for some in queries.split(at_once, 1)
-    ]
+def nearest(
+    queries: Tensor, points: Tensor, k: int, by_products: bool = False
+) -> tuple[Tensor, Tensor]:
+    def measure(some: Tensor) -> Tensor:
+        if not by_products:
+            return squared_distance(some[:, :, None], points[:, None])
+        own, others = some.square().sum(-1, keepdim=True), points.square().sum(-1)[:, None]
+        return (some @ points.mT).mul_(-2).add_(own).add_(others)
+
+    # An exported graph's batch has no fixed size.
+    batch = 8 if torch.compiler.is_exporting() else points.shape[0]
+    at_once = max(1, _PAIRS_AT_ONCE // max(1, batch * points.shape[1]))
+    found = [measure(some).topk(k, largest=False) for some in queries.split(at_once, 1)]
     return torch.cat([f.values for f in found], 1), torch.cat([f.indices for f in found], 1)
 
 

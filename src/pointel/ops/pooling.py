@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pointel.ops import pooling_kernels as kernels
-from pointel.ops.threads import in_shares, share_count
+from pointel.ops.threads import as_array, has_kernel, in_shares, share_count
 
 _VALUES_PER_THREAD = 1 << 18  # of a block's hidden layer, so that it stays in the cache
 
@@ -20,7 +20,7 @@ def pooled_mlp(rows: Tensor, first: Tensor, shift: Tensor, second: Tensor) -> Te
     rows [P, k, C], first [H, C], shift [P, H], second [D, H]. Follows autocast. On the CPU the
     [P, k, H] and [P, k, D] tensors never exist whole, in either direction.
     """
-    if rows.device.type != "cpu" or rows.dtype != torch.float32:
+    if not has_kernel(rows):
         return plain_pooled_mlp(rows, first, shift, second)
     low = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
     dtype = torch.bfloat16 if low else torch.float32
@@ -32,11 +32,6 @@ def plain_pooled_mlp(rows: Tensor, first: Tensor, shift: Tensor, second: Tensor)
     return F.linear(F.relu(hidden + shift[:, None].to(hidden.dtype)), second).max(1).values
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    tensor = tensor.detach().contiguous()
-    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
-
-
 def _blocks(rows: Tensor, width: int) -> list[slice]:
     size = max(1, _VALUES_PER_THREAD // (rows.shape[1] * width)) * torch.get_num_threads()
     return [slice(start, start + size) for start in range(0, len(rows), size)]
@@ -44,7 +39,7 @@ def _blocks(rows: Tensor, width: int) -> list[slice]:
 
 def _hidden(rows: Tensor, first: Tensor, shift: Tensor) -> Tensor:
     hidden = F.linear(rows, first)
-    values, shifts = _array(hidden), _array(shift)
+    values, shifts = as_array(hidden), as_array(shift)
     in_shares(lambda _, some: kernels.shift_and_rectify(values[some], shifts[some]), len(rows))
     return hidden
 
@@ -77,7 +72,7 @@ class _Blockwise(torch.autograd.Function):
         ctx.winner = np.empty(best.shape, np.int32)
         for block in _blocks(rows, len(first)):
             values = F.linear(_hidden(rows[block], first, shift[block]), second)
-            _maximum(_array(values), best[block], ctx.winner[block])
+            _maximum(as_array(values), best[block], ctx.winner[block])
         ctx.save_for_backward(rows, first, shift, second)
         return torch.from_numpy(best)
 
@@ -86,7 +81,7 @@ class _Blockwise(torch.autograd.Function):
     @torch.autocast("cpu", enabled=False)
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         rows, first, shift, second = ctx.saved_tensors
-        incoming, weight = _array(gradient), _array(second.float())
+        incoming, weight = as_array(gradient), as_array(second.float())
         to_rows = rows.new_empty(rows.shape) if ctx.needs_input_grad[0] else None
         to_first = torch.zeros(first.shape)
         to_shift = np.empty(shift.shape, np.float32)
@@ -94,7 +89,7 @@ class _Blockwise(torch.autograd.Function):
         for block in _blocks(rows, len(first)):
             hidden = _hidden(rows[block], first, shift[block])  # cheaper than keeping it
             winner = ctx.winner[block]
-            _route(incoming[block], winner, weight, _array(hidden), to_seconds, to_shift[block])
+            _route(incoming[block], winner, weight, as_array(hidden), to_seconds, to_shift[block])
             to_first += hidden.flatten(0, 1).T @ rows[block].flatten(0, 1)
             if to_rows is not None:
                 torch.matmul(hidden, first, out=to_rows[block])

@@ -9,7 +9,11 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
+from torch import Tensor
+
+from pointel.ops.simd import LANES
 
 _Member = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _start_team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
@@ -22,6 +26,22 @@ def _forget_team() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_team)
+
+
+def has_kernel(tensor: Tensor) -> bool:
+    """Whether the CPU kernels take it. A graph that is being exported needs the plain forms."""
+    is_usual = tensor.device.type == "cpu" and tensor.dtype == torch.float32
+    return is_usual and not torch.compiler.is_exporting()
+
+
+def fits_vectors(rows: Tensor) -> bool:
+    return has_kernel(rows) and rows.shape[-1] % LANES == 0
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """Contiguous. Numba has no bfloat16, so that is viewed as int16."""
+    tensor = tensor.detach().contiguous()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def share_count(count: int) -> int:

@@ -1,51 +1,28 @@
 """One label for each shape."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import Preparation, TrainSettings
 from pointel.data.augment import augment_points
-from pointel.data.dataset import Dataset
-from pointel.data.splits import Splits
 from pointel.models.networks import Classifier
 from pointel.tasks.scores import class_scores
-from pointel.tasks.task import Infer, Task
+from pointel.tasks.task import Infer, Supervised
 
 
-class Classify(Task):
+class Classify(Supervised):
     network: Classifier
     picks_by = "val_accuracy"
-
-    def __init__(
-        self,
-        network: Classifier,
-        dataset: Dataset,
-        splits: Splits,
-        settings: TrainSettings,
-        preparation: Preparation,
-    ) -> None:
-        super().__init__()
-        self.network, self.dataset, self.splits = network, dataset, splits
-        self.settings, self.preparation = settings, preparation
-        self.rows, self.scored_shapes = splits.train, (len(splits.val), len(splits.test))
-        network.encoder.requires_grad_(not settings.freeze)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.settings.freeze:  # its BatchNorm statistics are frozen too
-            self.network.encoder.eval()
-        return self
 
     def batch(
         self, rows: np.ndarray, random: np.random.Generator, device: torch.device
     ) -> tuple[Tensor, Tensor]:
         points = torch.from_numpy(self.dataset.cache.take(rows)).to(device)
         labels = torch.from_numpy(self.dataset.labels[rows]).to(device)
-        return augment_points(points, self.settings, self.preparation), labels
+        return augment_points(points, self.settings, self.blueprint.preparation), labels
 
     def forward(self, points: Tensor, labels: Tensor) -> dict[str, Tensor]:
         smoothing = self.settings.label_smoothing

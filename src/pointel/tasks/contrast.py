@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import PretrainSettings
+from pointel.config import Blueprint, PretrainSettings
 from pointel.data.augment import augment_images, augment_points, random_viewpoints
 from pointel.data.dataset import Dataset
 from pointel.data.pictures import Pictures
-from pointel.models import Blueprint
 from pointel.models.networks import Contrastive
 from pointel.ops.collective import gather_across_workers
 from pointel.ops.render import render, view_rotations

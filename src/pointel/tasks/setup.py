@@ -5,16 +5,17 @@ from pathlib import Path
 import numpy as np
 
 from pointel import models
-from pointel.config import FitSettings, PretrainSettings, TrainSettings
+from pointel.config import Blueprint, FitSettings, Labelling, Parts, PretrainSettings, TrainSettings
 from pointel.data.dataset import Dataset
+from pointel.data.parts import find_parts, open_labelled
 from pointel.data.record import Record, Recorded, among, make_record
 from pointel.data.splits import Splits, make_splits
 from pointel.errors import PointelError
 from pointel.messages import say, some
-from pointel.models import Blueprint
-from pointel.models.networks import Classifier, Contrastive
+from pointel.models.networks import Contrastive, Segmenter
 from pointel.tasks.classify import Classify
 from pointel.tasks.contrast import Contrast, Probe
+from pointel.tasks.segment import Segment
 from pointel.tasks.task import Task
 
 
@@ -26,13 +27,16 @@ def build_task(
         blueprint, task, dataset, splits = _pretraining(data, settings)
     else:
         assert isinstance(settings, TrainSettings)
-        blueprint, task, dataset, splits = _classification(data, settings, inherited)
+        make = _segmentation if settings.task == "segment" else _classification
+        blueprint, task, dataset, splits = make(data, settings, inherited)
     return blueprint, task, make_record(dataset, splits, inherited)
 
 
 def _classification(
     data: Path, settings: TrainSettings, inherited: list[Recorded]
 ) -> tuple[Blueprint, Task, Dataset, Splits]:
+    if settings.rotate == "any" and models.preset(settings.model) is models.MODELS["views"]:
+        raise PointelError("views needs shapes that have an up; for --rotate any use another model")
     preparation = models.plan(settings).preparation
     dataset = Dataset.open_checked(data, preparation, settings.skip_bad)
     dataset.require_classes()
@@ -40,6 +44,47 @@ def _classification(
         say(f"Left out, as they have no class: {some(unlabelled)}")
     if conflicts := dataset.identical_but_for("label"):
         say(f"Identical shapes with different labels: {some([' = '.join(c) for c in conflicts])}")
+    splits = _labelled_splits(dataset, settings, inherited)
+    trained = set(dataset.labels[splits.train].tolist())
+    if absent := [name for label, name in enumerate(dataset.classes) if label not in trained]:
+        raise PointelError(
+            f"{data}: has no training shapes, apart from copies of held-out ones, for "
+            f"{some(absent)}; add some, or make the class names match across the splits"
+        )
+    planned = models.plan(settings, dataset.classes)
+    blueprint, network = models.build(planned, settings.seed, settings.precision)
+    return blueprint, Classify(network, dataset, splits, settings, blueprint), dataset, splits
+
+
+def _segmentation(
+    data: Path, settings: TrainSettings, inherited: list[Recorded]
+) -> tuple[Blueprint, Task, Dataset, Splits]:
+    preparation = models.plan(settings, parts=Parts(ids=())).preparation
+    labelling = Labelling(field=settings.label_field, unlabelled=settings.unlabelled)
+    dataset, found = open_labelled(data, preparation, labelling, settings.skip_bad)
+    splits = _labelled_splits(dataset, settings, inherited)
+    if not len(splits.train):
+        raise PointelError(f"{data}: has no labelled training shapes, apart from held-out ones")
+    known = np.concatenate([splits.train, splits.val])
+    names, parts = find_parts(dataset, found, known, settings.categories)
+    if len(parts.categories) > 1:
+        say(f"Object categories: {some(list(parts.categories))}. Not so? Use --no-categories.")
+    if parts.categories:
+        new = np.array(
+            [dataset.entries[r].label not in parts.categories for r in splits.test], bool
+        )
+        if new.any():
+            say(f"Left out {new.sum():,} test shapes, as no training shape has their category")
+            splits = splits._replace(test=splits.test[~new])
+    planned = models.plan(settings, names, parts=parts)
+    blueprint, network = models.build(planned, settings.seed, settings.precision)
+    assert isinstance(network, Segmenter)
+    return blueprint, Segment(network, dataset, splits, settings, blueprint), dataset, splits
+
+
+def _labelled_splits(
+    dataset: Dataset, settings: TrainSettings, inherited: list[Recorded]
+) -> Splits:
     splits = make_splits(
         dataset,
         settings.val_fraction,
@@ -50,17 +95,7 @@ def _classification(
     if (seen := among(dataset, inherited)[splits.test]).any():
         say(f"Left out {seen.sum():,} test shapes, as {settings.init} was trained on them")
         splits = splits._replace(test=splits.test[~seen])
-    trained = set(dataset.labels[splits.train].tolist())
-    if absent := [name for label, name in enumerate(dataset.classes) if label not in trained]:
-        raise PointelError(
-            f"{data}: has no training shapes, apart from copies of held-out ones, for "
-            f"{some(absent)}; add some, or make the class names match across the splits"
-        )
-    blueprint = models.plan(settings, dataset.classes)
-    network = models.build(blueprint, settings.seed, settings.precision)
-    assert isinstance(network, Classifier)
-    task = Classify(network, dataset, splits, settings, preparation)
-    return blueprint, task, dataset, splits
+    return splits
 
 
 def _pretraining(data: Path, settings: PretrainSettings) -> tuple[Blueprint, Task, Dataset, Splits]:
@@ -77,8 +112,10 @@ def _pretraining(data: Path, settings: PretrainSettings) -> tuple[Blueprint, Tas
     splits = probe_splits if probed is dataset else make_splits(dataset, 0, settings.test_fraction)
     if len(splits.train) < 2:
         raise PointelError(f"{data}: has {len(splits.train)} training shapes; contrast needs two")
-    network = models.build(blueprint, settings.seed, settings.precision)
+    blueprint, network = models.build(blueprint, settings.seed, settings.precision)
     assert isinstance(network, Contrastive)
+    if network.encoder.is_fixed:
+        raise PointelError(f"{settings.model} has nothing to pretrain; use it as it is")
     probe = _probe(probed, probe_splits)
     if settings.probe and not probe:
         raise PointelError(f"{settings.probe}: has too few labelled shapes to validate on")

@@ -1,18 +1,29 @@
 """What the training loop asks of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pointel.config import Blueprint, TrainSettings
 from pointel.data.cache import Cache
+from pointel.data.dataset import Dataset
+from pointel.data.splits import Splits
 from pointel.models.networks import Network
 
-# Runs a module over a cache's rows, on all workers, in evaluation mode.
-Infer = Callable[[nn.Module, Cache, np.ndarray], np.ndarray]
+
+class Infer(Protocol):
+    """Runs a module over a cache's rows, on all workers, in evaluation mode.
+
+    `extras` are its further arguments, each with a value for every row of the cache.
+    """
+
+    def __call__(
+        self, module: nn.Module, cache: Cache, rows: np.ndarray, /, *extras: np.ndarray
+    ) -> np.ndarray: ...
 
 
 class Task(nn.Module, ABC):
@@ -22,6 +33,8 @@ class Task(nn.Module, ABC):
         network: what is trained and saved.
         rows: the data set's rows to train on.
         picks_by: the validation score whose highest value picks the checkpoint.
+        tolerance: how far below that a later checkpoint may score, and still be preferred.
+        frozen: parameters that are held still for this run alone.
         scored_shapes: how many shapes `validate` and `test` look at.
     """
 
@@ -29,6 +42,9 @@ class Task(nn.Module, ABC):
     rows: np.ndarray
     picks_by: str
     scored_shapes: tuple[int, int]
+    tolerance = 0.0
+    frozen: Sequence[Tensor] = ()
+    leaves_parameters_unused = False
 
     @abstractmethod
     def batch(
@@ -42,3 +58,28 @@ class Task(nn.Module, ABC):
     def test(self, infer: Infer) -> dict[str, Any] | None:
         """Called once, on the chosen weights."""
         return None
+
+
+class Supervised(Task):
+    def __init__(
+        self,
+        network: Network,
+        dataset: Dataset,
+        splits: Splits,
+        settings: TrainSettings,
+        blueprint: Blueprint,
+    ) -> None:
+        super().__init__()
+        self.network, self.dataset, self.splits = network, dataset, splits
+        self.settings, self.blueprint = settings, blueprint
+        self.rows, self.scored_shapes = splits.train, (len(splits.val), len(splits.test))
+        if settings.freeze:
+            self.frozen = [value for value in network.encoder.parameters() if value.requires_grad]
+            network.encoder.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.settings.freeze:  # BatchNorm's statistics are frozen too; views are still drawn
+            for part in self.network.encoder.children():
+                part.eval()
+        return self

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from pointel import ops
-from pointel.config import Architecture
+from pointel.config import ViPFormerSize
 from pointel.models.encoder import Encoder
 from pointel.models.vipformer.patches import PatchEmbedding
 from pointel.models.vipformer.transformer import Factored, Transformer, pool
 
 
 class PointBranch(Encoder):
-    def __init__(self, size: Architecture, channels: int = 3) -> None:
+    def __init__(self, size: ViPFormerSize, channels: int = 3) -> None:
         super().__init__()
         self.size, self.width = size, 2 * size.dim
         self.embedding = PatchEmbedding(channels, size.patch_width, size.dim)
@@ -24,6 +24,10 @@ class PointBranch(Encoder):
         self.transformer = Transformer(size)
 
     def features(self, inputs: Tensor) -> Tensor:
+        return pool(self.layers(inputs)[1][-1])
+
+    def layers(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The patches' centres [B, G, 3], and each layer's tokens [B, G, dim]."""
         points = inputs[..., :3]
         centre_rows, rows = ops.patch_rows(points, self.size.groups, self.size.neighbours)
         centres = ops.take(points, centre_rows)
@@ -33,11 +37,11 @@ class PointBranch(Encoder):
         context = None
         if self.size.cross_attention:
             context = Factored(self.context_in(points), self.context_out)
-        return pool(self.transformer(tokens, self.position(centres), context))
+        return centres, self.transformer(tokens, self.position(centres), context)
 
 
 class ImageBranch(Encoder):
-    def __init__(self, size: Architecture) -> None:
+    def __init__(self, size: ViPFormerSize) -> None:
         super().__init__()
         self.patch, self.width = size.image_patch, 2 * size.dim
         self.embedding = nn.Linear(3 * self.patch**2, size.dim)
@@ -48,4 +52,4 @@ class ImageBranch(Encoder):
         """inputs [B, 3, H, W]; a patch is flattened as row, column, channel."""
         tiles = inputs.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
         tokens = self.embedding(tiles.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2))
-        return pool(self.transformer(tokens, self.position, tokens))
+        return pool(self.transformer(tokens, self.position, tokens)[-1])

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel import ops
-from pointel.ops.collective import mean_across_workers, worker_count
+from pointel.models.norms import Statistics, scale_and_shift
 
 
 class PatchEmbedding(nn.Module):
@@ -50,35 +50,17 @@ def _fold(
     norm: nn.BatchNorm1d, rows: Tensor, weight: Tensor, bias: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Weight [H, C] and shift [P, H] that equal `norm(rows @ weight.T + bias[:, None])`."""
-    mean, variance = norm.running_mean, norm.running_var
-    assert mean is not None and variance is not None
-    if norm.training:
-        mean, variance = _batch_statistics(norm, rows, weight, bias)
-    scale = norm.weight * torch.rsqrt(variance + norm.eps)
-    return weight * scale[:, None], torch.addcmul(norm.bias - mean * scale, bias, scale)
+    scale, shift = scale_and_shift(norm, lambda: _batch_statistics(rows, weight, bias))
+    return weight * scale[:, None], torch.addcmul(shift, bias, scale)
 
 
-def _batch_statistics(
-    norm: nn.BatchNorm1d, rows: Tensor, weight: Tensor, bias: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Mean and variance (within patches plus between them); updates the running ones."""
+def _batch_statistics(rows: Tensor, weight: Tensor, bias: Tensor) -> Statistics:
+    """The variance is that within patches plus that between them."""
     centres, covariance = _PatchMoments.apply(rows)
     patch_means = torch.addmm(bias, centres, weight.T)
     mean = patch_means.mean(0)
     variance = (patch_means - mean).square().mean(0) + (weight @ covariance * weight).sum(1)
-    count = rows.shape[0] * rows.shape[1]
-    if isinstance(norm, nn.SyncBatchNorm):
-        shared = mean_across_workers(mean)
-        variance = mean_across_workers(variance + (mean - shared).square())
-        mean, count = shared, count * worker_count()
-    assert norm.running_mean is not None and norm.running_var is not None
-    assert norm.num_batches_tracked is not None
-    with torch.no_grad():
-        norm.num_batches_tracked += 1
-        rate = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
-        norm.running_mean.lerp_(mean, rate)
-        norm.running_var.lerp_(variance * count / (count - 1), rate)
-    return mean, variance
+    return Statistics(mean, variance, rows.shape[0] * rows.shape[1])
 
 
 class _PatchMoments(torch.autograd.Function):

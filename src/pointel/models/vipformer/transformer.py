@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pointel.config import Architecture
+from pointel.config import ViPFormerSize
 
 
 class Factored(NamedTuple):
@@ -19,7 +19,7 @@ class Factored(NamedTuple):
 class Block(nn.Module):
     """Pre-norm attention and MLP. With `cross`, keys and values come from a context."""
 
-    def __init__(self, size: Architecture, cross: bool) -> None:
+    def __init__(self, size: ViPFormerSize, cross: bool) -> None:
         super().__init__()
         dim, self.heads = size.dim, size.heads
         self.attention_dropout, self.mlp_dropout = size.attention_dropout, size.dropout
@@ -91,16 +91,17 @@ def _normalised(context: Factored, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
 
 
 class Transformer(nn.ModuleList):
-    def __init__(self, size: Architecture) -> None:
+    def __init__(self, size: ViPFormerSize) -> None:
         super().__init__(Block(size, size.cross_attention and i == 0) for i in range(size.depth))
 
     def forward(
         self, tokens: Tensor, positions: Tensor, context: Tensor | Factored | None
-    ) -> Tensor:
-        """The last layer's tokens. Positions are added again before every layer."""
+    ) -> list[Tensor]:
+        """Each layer's tokens. Positions are added again before every layer."""
+        layers = [tokens]
         for block in self:
-            tokens = block(tokens + positions, context)
-        return tokens
+            layers.append(block(layers[-1] + positions, context))
+        return layers[1:]
 
 
 def pool(tokens: Tensor) -> Tensor:

@@ -1,81 +1,14 @@
 """Every setting, with its default and its limits. A recipe holds only differences from these."""
 
-import difflib
-import tomllib
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from pointel.errors import PointelError
+from pointel.config.blueprint import Input, Objective, PartId, PointCount, Pooling, Up, ViewGrid
+from pointel.config.strict import Amount, Count, Fraction, Positive, Seed, Strict
 
 Precision = Literal["auto", "float32", "bfloat16"]
-Up = Literal["x", "y", "z"]
-Input = Literal["colour", "normals", "intensity", "size"]
-Objective = Literal["both", "imc", "cmc"]
-Count = Annotated[int, Field(ge=1)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
-Amount = Annotated[float, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-PointCount = Annotated[int, Field(ge=16, le=65_536)]
-
-RECIPES = Path(__file__).parent / "recipes"
-_CHANNELS = {"colour": 3, "normals": 3, "intensity": 1, "size": 1}
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
-
-
-class Preparation(Strict):
-    """How a shape becomes the network's input. Saved with the model."""
-
-    points: PointCount = 1024
-    up: Up | None = None
-    inputs: tuple[Input, ...] = ()
-
-    @property
-    def channels(self) -> int:
-        return 3 + sum(_CHANNELS[name] for name in self.inputs)
-
-    def columns(self, name: Input) -> slice:
-        start = 3 + sum(_CHANNELS[other] for other in self.inputs[: self.inputs.index(name)])
-        return slice(start, start + _CHANNELS[name])
-
-
-class Architecture(Strict):
-    """A ViPFormer's sizes. The defaults are the paper's small model."""
-
-    dim: Annotated[int, Field(ge=8, le=4096)] = 256
-    heads: Count = 4
-    mlp_ratio: Annotated[int, Field(ge=1, le=16)] = 2
-    depth: Annotated[int, Field(ge=1, le=64)] = 9
-    groups: Annotated[int, Field(ge=2, le=4096)] = 128
-    neighbours: Annotated[int, Field(ge=2, le=1024)] = 32
-    patch_width: Annotated[int, Field(ge=1, le=1024)] = 64
-    cross_attention: bool = True
-    dropout: Fraction = 0
-    attention_dropout: Fraction = 0
-    image_size: Annotated[int, Field(ge=16, le=1024)] = 144
-    image_patch: Count = 12
-
-    @model_validator(mode="after")
-    def _divides(self) -> Self:
-        for whole, part in ("dim", "heads"), ("image_size", "image_patch"):
-            if getattr(self, whole) % getattr(self, part):
-                raise ValueError(
-                    f"{whole} ({getattr(self, whole)}) must be a multiple of "
-                    f"{part} ({getattr(self, part)})"
-                )
-        return self
 
 
 class Hardware(Strict):
@@ -88,13 +21,21 @@ class Hardware(Strict):
 class UseSettings(Hardware):
     up: Up | None = None
     """The files' up axis. Default: as given in training, or else the format's or layout's."""
+    views: ViewGrid | None = None
+    """Views around the shape, and heights to take them from, that p2p votes over or views pools."""
+    weights: Path | None = None
+    """A file of the image model's pretrained weights, in place of the hub's."""
 
 
 class ModelSettings(UseSettings):
     model: str = "vipformer-tiny"
-    """vipformer-tiny, vipformer-small or vipformer-base."""
+    """vipformer-tiny, vipformer-small, vipformer-base, p2p:TIMM_NAME, views or views:TIMM_NAME."""
     points: PointCount = 1024
-    """Points that each shape is resampled to."""
+    """Points that each shape is resampled to; 2,048 for segmentation."""
+    normalise: bool = True
+    """Centre each shape and scale it into the unit ball."""
+    quarter_turns: Annotated[int, Field(ge=0, le=3)] = 0
+    """Turn every shape about the up axis, as imported weights may need."""
     inputs: tuple[Input, ...] = ()
     """What the model sees besides coordinates."""
     seed: Seed = 0
@@ -110,19 +51,35 @@ class ModelSettings(UseSettings):
     groups: int | None = None
     """Patches in a shape."""
     neighbours: int | None = None
-    """Points in a patch."""
+    """Points in a patch, or in an edge convolution."""
     patch_width: int | None = None
     """Width of the patch embedding's first layer; the next are twice and four times that."""
     cross_attention: bool | None = None
     """Whether the first layer attends to all points, as the released ViPFormer does."""
     image_size: int | None = None
-    """Side of pretraining's images, in pixels."""
+    """Side of the images of p2p, views or pretraining, in pixels."""
     image_patch: int | None = None
     """Side of an image patch, in pixels."""
     dropout: Fraction = 0
     """Dropout on residual branches."""
     attention_dropout: Fraction = 0
     """Dropout on attention weights."""
+    head_width: int | None = None
+    """Width of the segmentation head."""
+    object_size: int | None = None
+    """Pixels that p2p's projection spans. Default: the whole image."""
+    pooling: Pooling | None = None
+    """How p2p joins the points that fall in one pixel. Default: sum."""
+    prompt_width: int | None = None
+    """Channels of p2p's point features and canvas."""
+    head: Literal["linear", "mlp"] | None = None
+    """p2p's class head. Default: linear."""
+    head_dropout: float | None = None
+    """Dropout in p2p's MLP head. Default: 0.5."""
+    view_stretch: float | None = None
+    """In training, p2p scales each axis of a view by between 1/this and this."""
+    drop_path: float | None = None
+    """Stochastic depth in p2p's image model."""
 
 
 class FitSettings(ModelSettings):
@@ -148,12 +105,16 @@ class FitSettings(ModelSettings):
     """Go on from the run's last checkpoint, with its settings."""
     overwrite: bool = False
     """Replace the run that is already in the output folder."""
+    self_contained: bool = False
+    """Keep the image model's weights in the run, so that it loads with no network."""
     tensorboard: bool = False
     """Also log to TensorBoard, in the run folder."""
     optimiser: Literal["muon", "adamw"] = "muon"
     """muon trains weight matrices with Muon, and the rest with AdamW."""
     learning_rate: Amount = 8e-3
     """The schedule's first peak."""
+    norm_boost: Amount = 1
+    """The image model's normalisation layers learn this many times as fast."""
     weight_decay: Amount = 0.05
     """Decoupled decay of weight matrices."""
     decay: Literal["linear", "cosine"] = "linear"
@@ -164,6 +125,8 @@ class FitSettings(ModelSettings):
     """Equal cycles of warm-up and decay in the run."""
     cycle_peak: Positive = 0.6
     """Each cycle's peak, as a share of the one before."""
+    clip: Positive | None = None
+    """Largest norm of a step's gradient."""
     rotate: Literal["none", "yaw", "any"] = "yaw"
     """Random turns in training: none for aligned shapes, yaw about the up axis, or any."""
     scale: Annotated[float, Field(ge=1)] = 1
@@ -189,12 +152,20 @@ class FitSettings(ModelSettings):
 
 
 class TrainSettings(FitSettings):
-    task: Literal["classify"] = "classify"
-    """What to learn."""
+    task: Literal["classify", "segment"] = "classify"
+    """A label for each shape, or for each point."""
+    label_field: str | None = None
+    """The property, field or column of the part labels. Default: the only one that can be."""
+    unlabelled: PartId = -1
+    """The part id of points that have no label. They are ignored."""
+    categories: bool = True
+    """In segmentation, take class folders or a table's labels as object categories."""
     freeze: bool = False
     """Train only the head, on the encoder from --init."""
     label_smoothing: Fraction = 0.2
     """Share of each target spread over all classes."""
+    balance: Annotated[float, Field(ge=0, le=1)] = 0
+    """In segmentation, weigh each part by its share of the points to the power of minus this."""
     labels_per_class: Count | None = None
     """Use only this many labelled shapes a class, validation included, drawn by the seed."""
 
@@ -202,6 +173,8 @@ class TrainSettings(FitSettings):
     def _something_to_freeze(self) -> Self:
         if self.freeze and self.init is None:
             raise ValueError("freeze needs init: the run whose encoder to keep")
+        if self.label_field is not None and self.task != "segment":
+            raise ValueError("label_field names the labels of points; add --task segment")
         return self
 
 
@@ -237,67 +210,11 @@ class EvalSettings(UseSettings):
     """Few-shot runs."""
     seed: Seed = 0
     """Seeds the few-shot runs."""
+    label_field: str | None = None
+    """Where the part labels are. Default: as in training."""
+    unlabelled: PartId | None = None
+    """The part id of points that have no label. Default: as in training."""
+    category: str | None = None
+    """The category of all shapes, for a segmenter that knows several. Default: the data's."""
     skip_bad: bool = False
     """Leave out unreadable files, rather than stop."""
-
-
-Kind = TypeVar("Kind", bound=BaseModel)
-
-
-def validated(kind: type[Kind], values: Mapping[str, Any], source: object = None) -> Kind:
-    """`values` as `kind`, or an error that names each wrong setting and the file it came from."""
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        prefix = f"{source}: " if source else ""
-        raise PointelError(prefix + explain(error, kind.model_fields)) from None
-
-
-def explain(error: ValidationError, known: Iterable[str] = ()) -> str:
-    causes = []
-    for fault in error.errors():
-        name = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(name, list(known), 1)
-            hint = f" (did you mean {close[0]!r}?)" if close else ""
-            causes.append(f"unknown setting {name!r}{hint}")
-        elif fault["type"] == "missing":
-            causes.append(f"{name} is missing")
-        elif name:
-            causes.append(f"{name} is {fault['input']!r}: {fault['msg']}")
-        else:
-            causes.append(fault["msg"].removeprefix("Value error, "))
-    return "; ".join(causes)
-
-
-def read_toml(name: str | Path, packaged: Path) -> dict[str, Any]:
-    """A packaged file by its name, or the user's by its path."""
-    known = {file.stem: file for file in sorted(packaged.glob("*.toml"))}
-    path = known.get(str(name), Path(name))
-    if not path.is_file():
-        raise PointelError(f"{name}: no such file; the packaged ones are {', '.join(known)}")
-    try:
-        return with_underscores(tomllib.loads(path.read_text("utf-8-sig")))
-    except (OSError, ValueError) as error:
-        raise PointelError(f"{path}: cannot be read as TOML: {error}") from None
-
-
-def with_underscores(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings in a file may be spelled as flags are."""
-    return {name.replace("-", "_"): value for name, value in values.items()}
-
-
-def layered(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """`over` on top of `base`. Either way to give a run's length replaces the other."""
-    lengths = {"epochs", "minutes"} if {"epochs", "minutes"} & over.keys() else set()
-    return {name: value for name, value in base.items() if name not in lengths} | dict(over)
-
-
-def with_recipe(kind: type[BaseModel], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that were given, over those of the recipe that they name."""
-    given = {k: v for k, v in given.items() if v is not None or k not in kind.model_fields}
-    if "recipe" not in given:
-        return given
-    merged = layered(read_toml(given["recipe"], RECIPES), given)
-    validated(kind, merged, f"with recipe {given['recipe']}")
-    return merged

@@ -1,0 +1,62 @@
+"""Settings, and the description of a model. Importing this does not import torch."""
+
+from pointel.config.blueprint import (
+    Architecture,
+    Blueprint,
+    ImageModel,
+    Input,
+    Labelling,
+    Objective,
+    P2PSize,
+    Parts,
+    Pooling,
+    Preparation,
+    Purpose,
+    Up,
+    ViewsSize,
+    ViPFormerSize,
+)
+from pointel.config.recipes import RECIPES, layered, read_toml, with_recipe, with_underscores
+from pointel.config.settings import (
+    EvalSettings,
+    FitSettings,
+    ModelSettings,
+    Precision,
+    PretrainSettings,
+    TrainSettings,
+    UseSettings,
+)
+from pointel.config.strict import Seed, Strict, explain, validated
+
+__all__ = [
+    "RECIPES",
+    "Architecture",
+    "Blueprint",
+    "EvalSettings",
+    "FitSettings",
+    "ImageModel",
+    "Input",
+    "Labelling",
+    "ModelSettings",
+    "Objective",
+    "P2PSize",
+    "Parts",
+    "Pooling",
+    "Precision",
+    "Preparation",
+    "PretrainSettings",
+    "Purpose",
+    "Seed",
+    "Strict",
+    "TrainSettings",
+    "Up",
+    "UseSettings",
+    "ViPFormerSize",
+    "ViewsSize",
+    "explain",
+    "layered",
+    "read_toml",
+    "validated",
+    "with_recipe",
+    "with_underscores",
+]

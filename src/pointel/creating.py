@@ -1,0 +1,54 @@
+"""From a model's name, or a run's, to a `Model`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pointel import models
+from pointel.config import ModelSettings, Parts, UseSettings, validated
+from pointel.engine.run import RunFolder
+from pointel.errors import PointelError
+from pointel.messages import some
+from pointel.model import Model
+
+
+def create(
+    name: str,
+    task: str,
+    classes: Sequence[str],
+    categories: Mapping[str, Sequence[str]],
+    given: Mapping[str, Any],
+) -> Model:
+    if task not in ("classify", "segment", "pretrain"):
+        raise PointelError(f"unknown task {task!r}; choose classify, segment or pretrain")
+    if categories and task != "segment":
+        raise PointelError('categories apply to task="segment"; leave them out')
+    usual = models.defaults(name, task)
+    own = {key: value for key, value in usual.items() if key in ModelSettings.model_fields}
+    settings = validated(ModelSettings, own | dict(given) | {"model": name})
+    objective = usual.get("objective", "both") if task == "pretrain" else None
+    parts = _parts(classes, categories) if task == "segment" else None
+    blueprint = models.plan(settings, classes, objective, parts)
+    return Model(*models.build(blueprint, settings.seed, settings.precision), settings.device)
+
+
+def _parts(names: Sequence[str], categories: Mapping[str, Sequence[str]]) -> Parts:
+    places = {}
+    for category, own in categories.items():
+        if not own or not set(map(str, own)) <= set(names):
+            raise PointelError(f"category {category!r} needs some of the parts {some(names)}")
+        places[category] = tuple(sorted({names.index(str(part)) for part in own}))
+    return Parts(ids=tuple(range(len(names))), categories=places)
+
+
+def load(name: str, given: Mapping[str, Any]) -> Model:
+    use, folder = validated(UseSettings, given), RunFolder(Path(name))
+    if not folder.config.exists():
+        family = name.partition(":")[0]
+        if family == "views":
+            return create(name, "pretrain", (), {}, given)
+        if family in models.MODELS:
+            raise PointelError(
+                f"{name}: needs training, so give the run that `pointel train --model {name}` makes"
+            )
+    return Model(*folder.read_network(use), use.device, use.up, folder)

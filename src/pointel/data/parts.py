@@ -1,0 +1,98 @@
+"""A data set's part labels: which parts there are, their names, and each category's own."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from pointel import io
+from pointel.config import Labelling, Parts, Preparation
+from pointel.data.dataset import Dataset
+from pointel.data.walk import PART_NAMES
+from pointel.errors import PointelError
+from pointel.messages import say, some
+
+MOST_PARTS = 1000
+_ROWS_AT_ONCE = 256
+_COLUMNS = {"id": ("label", "part_id", "label_id", "index"), "name": ("part", "part_name")}
+
+
+def open_labelled(
+    path: Path, preparation: Preparation, labelling: Labelling, skip_bad: bool
+) -> tuple[Dataset, list[np.ndarray]]:
+    """The data set, and the distinct part ids among each shape's prepared points."""
+    dataset = Dataset.open_checked(path, preparation, skip_bad, labelling)
+    rows = np.arange(len(dataset.entries))
+    blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+    found = [
+        np.unique(ids[ids != io.UNLABELLED])
+        for block in blocks
+        for ids in dataset.cache.take_labelled(block)[1]
+    ]
+    bare = [entry.name for entry, ids in zip(dataset.entries, found) if not len(ids)]
+    if len(bare) == len(found):
+        raise PointelError(
+            f"{path}: has no labelled points; name the field that holds the part ids with "
+            "--label-field, or put a .seg file beside each cloud"
+        )
+    if bare:
+        say(f"Left out, as they have no labelled points: {some(bare)}")
+    if (count := len(np.unique(np.concatenate(found)))) > MOST_PARTS:
+        raise PointelError(
+            f"{path}: has {count:,} part ids, past the limit of {MOST_PARTS:,}; if they number "
+            "objects or points, name the field of the parts with --label-field"
+        )
+    has_parts = np.array([len(ids) > 0 for ids in found])
+    dataset.labels = np.where(has_parts, dataset.labels.clip(0), -1)
+    return dataset, found
+
+
+def find_parts(
+    dataset: Dataset, found: list[np.ndarray], rows: np.ndarray, by_category: bool
+) -> tuple[list[str], Parts]:
+    """The names and ids of the parts in `rows`. A benchmark's categories have all of their own."""
+    owned: dict[str | None, set[int]] = defaultdict(set)
+    names: dict[int, str] = {}
+    for row in rows.tolist():
+        category = dataset.entries[row].label
+        known = dataset.listing.parts.get(category or "", range(0))
+        owned[category if by_category else None].update(known, found[row].tolist())
+        names |= {part: f"{category} {place + 1}" for place, part in enumerate(known)}
+    if None in owned and len(owned) > 1:
+        loose = [dataset.entries[row].name for row in rows if dataset.entries[row].label is None]
+        raise PointelError(
+            f"{dataset.path}: some shapes have a category and others none ({some(loose)}); "
+            "give each one, or add --no-categories"
+        )
+    ids = sorted(set().union(*owned.values()))
+    if len(ids) < 2:
+        raise PointelError(
+            f"{dataset.path}: its training shapes have only the part {ids[0]}; segmentation needs "
+            "two or more. Check --label-field and --unlabelled"
+        )
+    names |= _names(dataset.path if dataset.path.is_dir() else dataset.path.parent)
+    titles = [names.get(part, str(part)) for part in ids]
+    titles = [t if titles.count(t) == 1 else f"{t} ({part})" for t, part in zip(titles, ids)]
+    categories = {
+        name: tuple(ids.index(part) for part in sorted(owned[name]))
+        for name in dataset.classes
+        if name in owned
+    }
+    assert dataset.labelling
+    return titles, Parts(ids=tuple(ids), categories=categories, labelling=dataset.labelling)
+
+
+def _names(folder: Path) -> dict[int, str]:
+    tables = sorted(file for file in folder.iterdir() if PART_NAMES.fullmatch(file.name))
+    if len(tables) > 1:
+        raise PointelError(f"{folder}: has several lists of part names, {some(tables)}; keep one")
+    names: dict[int, str] = {}
+    for row in io.read_table(tables[0], _COLUMNS, required=["id", "name"]) if tables else []:
+        where = f"{tables[0]}: line {row['line']}"
+        try:
+            part = int(row["id"].removesuffix(".0"))
+        except ValueError:
+            raise PointelError(f"{where}: id is {row['id']!r}; use a whole number") from None
+        if names.setdefault(part, row["name"]) != row["name"]:
+            raise PointelError(f"{where}: part {part} is listed before, with another name")
+    return names

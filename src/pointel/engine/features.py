@@ -1,0 +1,45 @@
+"""A fixed encoder's features, kept on disk: they cost far more to make than to read."""
+
+import uuid
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import torch
+
+from pointel.atomic import replacing
+from pointel.data.cache import cache_folder, digest
+from pointel.models.encoder import Encoder
+from pointel.models.image.weights import weights_hash
+
+_DAMAGE = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
+
+
+class FeatureCache:
+    """Features by the digest of a shape's prepared points, for one encoder as it is now."""
+
+    def __init__(self, encoder: Encoder, compute: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._compute = compute
+        weights = weights_hash(dict(encoder.named_parameters()) | dict(encoder.named_buffers()))
+        with encoder.autocast(next(encoder.parameters())):
+            low = any(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+        self._key = f"features {weights} {encoder.extra_repr()} {low}"
+        self._known: dict[int, np.ndarray] = {}
+        with cache_folder(self._key) as folder:
+            files = sorted(folder.glob("*.npz"))
+        for file in files:
+            with suppress(*_DAMAGE), np.load(file) as stored:
+                self._known |= zip(stored["digests"].tolist(), stored["features"])
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        digests = [digest(shape) for shape in points]
+        if missing := [row for row, key in enumerate(digests) if key not in self._known]:
+            new, features = [digests[row] for row in missing], self._compute(points[missing])
+            self._known |= zip(new, features)
+            with (
+                cache_folder(self._key) as folder,
+                replacing(folder / f"{uuid.uuid4()}.npz") as file,
+            ):
+                np.savez(file, digests=np.array(new, np.uint64), features=features)
+        return np.stack([self._known[key] for key in digests])

@@ -1,0 +1,62 @@
+"""`train` for an encoder with nothing to learn: embed each shape once, and solve for the head."""
+
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from pointel.engine.inference import infer_rows
+from pointel.engine.workers import Workers
+from pointel.messages import say
+from pointel.tasks.classify import Classify
+from pointel.tasks.linear_head import fit_linear_head
+from pointel.tasks.scores import class_scores
+
+_FIRST_ROUND, _CLOSING_SECONDS = 32, 3.0
+
+
+def solve(task: Classify, workers: Workers, started: float) -> dict[str, Any]:
+    """The run's metrics."""
+    network, dataset, (_, val, test) = task.network.to(workers.device), task.dataset, task.splits
+    assert isinstance(network.head, nn.Linear)
+
+    def embed(rows: np.ndarray) -> torch.Tensor:
+        if not len(rows):
+            return torch.empty(0, network.encoder.width)
+        return torch.from_numpy(infer_rows(network.encoder, dataset.cache, rows, workers=workers))
+
+    val_features, test_features = embed(val), embed(test)
+    train, parts, done = _in_turns(task.rows, dataset.labels), [], 0
+    minutes = task.settings.minutes
+    wanted = max(_FIRST_ROUND, 2 * len(dataset.classes)) if minutes else len(train)
+    while wanted > 0 and done < len(train):
+        began = time.monotonic()
+        parts.append(embed(train[done : done + wanted]))
+        done, now = done + len(parts[-1]), time.monotonic()
+        left = 0.95 * 60 * (minutes or 0) - (now - started) - _CLOSING_SECONDS
+        # A round may have come from the cache, so the next is at most twice its size.
+        wanted = int(*workers.mean([len(parts[-1]) * min(2, left / (now - began))]))
+    if done < len(train):
+        say(f"{minutes:g} minutes left time for only {done:,} of {len(train):,} training shapes")
+    labels = torch.from_numpy(dataset.labels)
+    head = network.head.cpu()
+    fit_linear_head(head, torch.cat(parts), labels[train[:done]], val_features, labels[val])
+
+    def score(features: torch.Tensor, rows: np.ndarray) -> dict[str, Any] | None:
+        predicted = head(features).argmax(1).numpy()
+        return class_scores(dataset.labels[rows], predicted, dataset.classes) if len(rows) else None
+
+    validated, tested = score(val_features, val), score(test_features, test)
+    chosen = validated and {"epoch": 1, task.picks_by: validated["accuracy"]}
+    seconds = round(time.monotonic() - started, 1)
+    return {"steps": 0, "epochs": 1, "seconds": seconds, "chosen": chosen, "test": tested}
+
+
+def _in_turns(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One row of each class, then a second of each, so that any first few are balanced."""
+    rows = np.random.default_rng(0).permutation(rows)
+    rows = rows[labels[rows].argsort(stable=True)]
+    nth = np.arange(len(rows)) - labels[rows].searchsorted(labels[rows])
+    return rows[nth.argsort(stable=True)]

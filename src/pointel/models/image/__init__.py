@@ -1,0 +1,1 @@
+"""Pretrained image models, for the families that look at pictures of a shape."""

@@ -1,0 +1,64 @@
+"""A prompt in front of a frozen image model."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from pointel.config import ImageModel, P2PSize
+from pointel.models.encoder import ViewEncoder
+from pointel.models.image.backbone import Backbone
+from pointel.models.p2p.projection import random_views, view_grid
+from pointel.models.p2p.prompt import Prompt
+from pointel.ops.render import standardise
+
+
+class P2P(ViewEncoder):
+    """Training draws one view of each shape. Evaluation takes every view of the grid."""
+
+    def __init__(self, size: P2PSize, channels: int, source: ImageModel, deep: bool) -> None:
+        super().__init__(size.image_size, view_grid(*size.views))
+        self.size = size
+        self.backbone = Backbone(source, size.image_size, tuned=True, drop_path=size.drop_path)
+        self.prompt = Prompt(size, channels, deep)
+        self.width = self.backbone.width
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.votes(inputs).mean(1)
+
+    def votes(self, inputs: Tensor) -> Tensor:
+        with self.autocast(inputs):
+            seen = [self.backbone(standardise(images)) for images, _ in self.painted(inputs)]
+        return torch.cat(seen).to(inputs.dtype).view(inputs.shape[0], -1, self.width)
+
+    def images(self, inputs: Tensor) -> Tensor:
+        images = torch.cat([images for images, _ in self.painted(inputs)])
+        return images.unflatten(0, (len(inputs), -1))
+
+    def painted(self, inputs: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Batches of images, with each point's pixel in them. Each shape's views come in turn."""
+        if self.training:
+            views = random_views(len(inputs), self.size.view_stretch, inputs.device)
+            yield self._paint(inputs, self.prompt.geometry(inputs), views[:, None].to(inputs))
+            return
+        shapes, grids = self.batches(inputs)
+        for some in shapes:
+            features = self.prompt.geometry(some)
+            for views in grids:
+                yield self._paint(some, features, views)
+
+    def _paint(self, points: Tensor, features: Tensor, views: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(points.device.type, enabled=False):
+            pixels = self.prompt.pixels((points[:, None, :, :3] @ views.mT).flatten(0, 1))
+        return self.prompt.paint(features, pixels), pixels
+
+
+def class_head(encoder: P2P, classes: int) -> nn.Module:
+    if encoder.size.head == "linear":
+        return nn.Linear(encoder.width, classes)
+    steps = (
+        (nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU(), nn.Dropout(encoder.size.head_dropout))
+        for a, b in pairwise([encoder.width, 512, 256])
+    )
+    return nn.Sequential(*(layer for step in steps for layer in step), nn.Linear(256, classes))

@@ -1,0 +1,104 @@
+"""3 x 3 convolution with zero padding on the CPU, of whole images or of some of their pixels."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+
+from pointel.ops import convolution_kernels as kernels
+from pointel.ops.simd import LANES
+from pointel.ops.threads import as_array, in_shares, share_count
+
+
+class Pixels(NamedTuple):
+    """Which row of a [P, C] tensor holds each pixel, and the 4 x 4 tiles that have any."""
+
+    rows: np.ndarray
+    tiles: np.ndarray
+    count: int  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, rows: Tensor, count: int) -> "Pixels":
+        """rows [B, H, W] names each of the first `count` rows once. Negative pixels are zero."""
+        _, height, width = rows.shape
+        padded = F.pad(rows.int(), (1, 1 + -width % 4, 1, 1 + -height % 4), value=-1)
+        highest = padded[:, 1:-1].unflatten(1, (-1, 4)).amax(2)[..., 1:-1].unflatten(2, (-1, 4))
+        image, down, right = (highest.amax(3) >= 0).nonzero().T
+        tiles = (image * padded.shape[1] + 4 * down) * padded.shape[2] + 4 * right
+        return cls(padded.numpy(), tiles.numpy(), count)
+
+
+def convolve_rows(x: Tensor, weight: Tensor, pixels: Pixels) -> Tensor:
+    """x [P, C] and weight [D, C, 3, 3] -> [P, D], at the same pixels; other rows are zero.
+
+    For float32, with C and D multiples of `LANES`.
+    """
+    return _Winograd.apply(x, weight, pixels)
+
+
+def convolve(images: Tensor, weight: Tensor) -> Tensor:
+    """The same for images [B, C, H, W]. The result is channels-last."""
+    count, _, height, width = images.shape
+    rows = images.permute(0, 2, 3, 1).flatten(0, 2)
+    out = convolve_rows(rows, weight, _every_pixel(count, height, width))
+    # A view, but autograd would copy the gradient of one that is changed in place.
+    return torch.ops.aten._unsafe_view(out, (count, height, width, -1)).permute(0, 3, 1, 2)
+
+
+@lru_cache(16)
+def _every_pixel(*shape: int) -> Pixels:
+    rows = torch.arange(np.prod(shape).item(), device="cpu")
+    return Pixels.of(rows.view(shape), len(rows))
+
+
+def _run(
+    x: Tensor, weight: np.ndarray, pixels: Pixels, other: Tensor | None = None
+) -> tuple[Tensor, np.ndarray]:
+    outputs, inputs = weight.shape[:2]
+    panels = np.empty((outputs // LANES, inputs, 3, 3, LANES), np.float32)
+
+    def pack(_: int, some: slice) -> None:
+        kernels.pack(weight[some.start * LANES : some.stop * LANES], panels[some])
+
+    in_shares(pack, len(panels))
+    y = x.new_empty(len(x), outputs)
+    y[pixels.count :] = 0
+    shape = (share_count(len(pixels.tiles)), len(panels) * (other is not None), 36, inputs, LANES)
+    to_filters = np.zeros(shape, np.float32)
+    given, out, paired = map(as_array, (x, y, y if other is None else other))
+    table, line = pixels.rows.ravel(), pixels.rows.shape[2]
+
+    def work(share: int, some: slice) -> None:
+        tiles = pixels.tiles[some]
+        kernels.convolve(given, panels, table, line, tiles, out, paired, to_filters[share])
+
+    in_shares(work, len(pixels.tiles))
+    return y, to_filters
+
+
+class _Winograd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, pixels: Pixels) -> Tensor:
+        ctx.pixels = pixels
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        return _run(x, weight.detach().numpy(), pixels)[0]
+
+    @staticmethod
+    @once_differentiable
+    @torch.autocast("cpu", enabled=False)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        """The input's gradient is a convolution too, with the filters flipped."""
+        x, weight = ctx.saved_tensors
+        flipped = weight.detach().numpy().swapaxes(0, 1)[..., ::-1, ::-1]
+        to_x, to_filters = _run(gradient, flipped, ctx.pixels, x)
+        if x is None:
+            return to_x, None, None
+        summed = torch.from_numpy(to_filters).sum(0).unflatten(1, (6, 6))
+        to_weight = torch.einsum(
+            "pijdl,ia,jb->dplab", summed, *[summed.new_tensor(kernels.FILTER)] * 2
+        )
+        return to_x, to_weight.flatten(1, 2).flip(2, 3), None

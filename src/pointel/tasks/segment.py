@@ -1,0 +1,151 @@
+"""One label for each point."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pointel.config import Blueprint, Parts, TrainSettings
+from pointel.data.augment import augment_points
+from pointel.data.dataset import Dataset
+from pointel.data.prepare import labelled_points, sample
+from pointel.data.reading import read_entry
+from pointel.data.splits import Splits
+from pointel.errors import PointelError
+from pointel.messages import some
+from pointel.models.networks import Segmenter
+from pointel.ops.closest import closest
+from pointel.part_ids import places_of
+from pointel.tasks.part_scores import Tally, part_scores, tally
+from pointel.tasks.task import Infer, Supervised
+
+_SHAPES_FOR_SHARES, _LEAST_SHARE = 1000, 0.005
+_SHAPE_DEVIATION = 0.05  # about how far one shape's mIoU wanders between checkpoints
+
+
+class Choice(nn.Module):
+    """[B, N, 2]: each point's likeliest part, as its place, and the probability of that."""
+
+    def __init__(self, network: Segmenter) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, points: Tensor, category: Tensor) -> Tensor:
+        chance, place = self.network(points, category).softmax(-1).max(-1)
+        return torch.stack([place.to(chance), chance], -1)
+
+
+def category_place(parts: Parts, category: str | None) -> int:
+    """A segmenter that knows one category, or none, needs no name."""
+    names = list(parts.categories)
+    if len(names) < 2 and (category is None or not names):
+        return 0
+    alike = [name for name in names if name.casefold() == (category or "").casefold()]
+    if category not in names and len(alike) != 1:
+        cause = "no category is given" if category is None else f"unknown category {category!r}"
+        raise PointelError(f"{cause}; the model knows {some(names, 20)}: name one with --category")
+    return names.index(category if category in names else alike[0])
+
+
+def category_places(
+    parts: Parts, dataset: Dataset, rows: np.ndarray, given: str | None = None
+) -> np.ndarray:
+    """For every row of the data set; only `rows` must have a category that the model knows."""
+    places = np.zeros(len(dataset.entries), np.int64)
+    if given or len(parts.categories) > 1:
+        places[rows] = [category_place(parts, given or dataset.entries[r].label) for r in rows]
+    return places
+
+
+def tally_files(
+    infer: Infer,
+    network: Segmenter,
+    parts: Parts,
+    dataset: Dataset,
+    rows: np.ndarray,
+    categories: np.ndarray,
+) -> list[Tally]:
+    """Over all the labelled points of each file, as `predict` labels them."""
+    names, tallies = list(parts.categories) or [None], []
+    for row, choice in zip(rows, infer(Choice(network), dataset.cache, rows, categories)):
+        entry = dataset.entries[row]
+        shape, labels = read_entry(entry, dataset.labelling)
+        assert labels
+        anchors = sample(shape, dataset.preparation, entry.location).anchors
+        nearest = closest(labelled_points(shape, labels), anchors)
+        predicted = np.where(nearest < 0, -1, choice[:, 0].astype(np.int64)[nearest])
+        tallies.append(tally(names[categories[row]], labels.ids, predicted, parts))
+    return tallies
+
+
+class Segment(Supervised):
+    network: Segmenter
+    part_weights: Tensor
+    picks_by = "val_instance_miou"
+
+    def __init__(
+        self,
+        network: Segmenter,
+        dataset: Dataset,
+        splits: Splits,
+        settings: TrainSettings,
+        blueprint: Blueprint,
+    ) -> None:
+        super().__init__(network, dataset, splits, settings, blueprint)
+        assert blueprint.parts
+        self.parts = blueprint.parts
+        self.categories = category_places(self.parts, dataset, np.concatenate(splits))
+        # With few validation shapes, an early checkpoint often wins by chance.
+        self.tolerance = _SHAPE_DEVIATION / max(1, len(splits.val)) ** 0.5
+        self.register_buffer("part_weights", self._shares() ** -settings.balance, persistent=False)
+        self.leaves_parameters_unused = blueprint.image_model is not None
+
+    def _shares(self) -> Tensor:
+        """[categories, parts]: each part's share of its category's points, in a sample."""
+        rows = np.random.default_rng(0).permutation(self.rows)[:_SHAPES_FOR_SHARES]
+        places = places_of(self.dataset.cache.take_labelled(rows)[1], np.array(self.parts.ids))
+        counts = np.zeros((len(self.network.allowed), len(self.parts.ids) + 1), np.float32)
+        np.add.at(counts, (self.categories[rows, None], places), 1)
+        return F.normalize(torch.from_numpy(counts[:, :-1]), p=1).clamp(min=_LEAST_SHARE)
+
+    def batch(
+        self, rows: np.ndarray, random: np.random.Generator, device: torch.device
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        points, ids = self.dataset.cache.take_labelled(rows)
+        places = places_of(ids, np.array(self.parts.ids))
+        # As one more column, a label stays with its point.
+        both = torch.from_numpy(np.dstack([points, places.astype(np.float32)])).to(device)
+        both = augment_points(both, self.settings, self.blueprint.preparation)
+        labels = both[..., -1:] == torch.arange(len(self.parts.ids), device=device)
+        return both[..., :-1], torch.from_numpy(self.categories[rows]).to(device), labels.float()
+
+    def forward(self, points: Tensor, category: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Cross-entropy, smoothed within the category. Unlabelled points have all-zero labels."""
+        logits, targets = self.network.supervised(points, category, labels)
+        allowed = self.network.allowed[category, None]
+        targets = targets * self.part_weights[category, None]
+        counted = targets.sum(-1, keepdim=True)
+        even = counted * (allowed / allowed.sum(-1, keepdim=True))
+        targets = targets.lerp(even, self.settings.label_smoothing)
+        return {"loss": -(targets * logits.log_softmax(-1)).sum() / counted.sum().clamp(min=1)}
+
+    def validate(self, infer: Infer) -> dict[str, float]:
+        """On the prepared points alone, so that no file is read again."""
+        if not len(rows := self.splits.val):
+            return {}
+        cache, names = self.dataset.cache, list(self.parts.categories) or [None]
+        predicted = infer(Choice(self.network), cache, rows, self.categories)[..., 0].astype(int)
+        tallies = (
+            tally(names[self.categories[row]], ids, places, self.parts)
+            for row, ids, places in zip(rows, cache.take_labelled(rows)[1], predicted)
+        )
+        scores = part_scores(tallies, self.blueprint.classes, self.parts)
+        return {self.picks_by: scores["instance_miou"]}
+
+    def test(self, infer: Infer) -> dict[str, Any] | None:
+        if not len(rows := self.splits.test):
+            return None
+        tallies = tally_files(infer, self.network, self.parts, self.dataset, rows, self.categories)
+        return part_scores(tallies, self.blueprint.classes, self.parts)

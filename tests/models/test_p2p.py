@@ -1,0 +1,357 @@
+"""P2P and `views` as users meet them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from backbones import CONVNEXT, RESNET, SMALL, SWIN, VIT, made_up
+from helpers import cloud, flags, json_lines, same_weights, save, write_classes
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+import pointel
+from benchmarks import plain
+from pointel import PointelError
+from pointel.models.image import backbone
+
+P2P = f"p2p:{RESNET}"
+
+
+@pytest.fixture(scope="module")
+def run(shapes, weights, tmp_path_factory):
+    out = tmp_path_factory.mktemp("p2p")
+    pointel.train(shapes, out, model=P2P, weights=weights(RESNET), epochs=25, batch_size=8, **SMALL)
+    return out
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    def refuse(*_, **__):
+        raise ConnectionError("no route to the hub")
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("timm.models.load_state_dict_from_hf", refuse)
+
+
+@pytest.mark.parametrize(
+    ("name", "millions"),
+    [
+        *zip(
+            [f"vit_{s}_patch16_224" for s in ("tiny", "small", "base", "large")],
+            [0.10, 0.12, 0.15, 0.22],
+        ),
+        *zip(
+            [f"swin_{s}_patch4_window7_224" for s in ("tiny", "small", "base", "large")],
+            [0.13, 0.15, 0.17, 0.22],
+        ),
+        *zip(
+            [f"convnext_{s}" for s in ("tiny", "small", "base", "large")], [0.12, 0.14, 0.16, 0.19]
+        ),
+    ],
+)
+def test_trainable_parameters_are_the_supplements(name, millions, monkeypatch):
+    def without_values(source, *_):
+        return timm.create_model(source.name, num_classes=0, device="meta")
+
+    monkeypatch.setattr(backbone, "fetch", lambda source: ({}, source))
+    monkeypatch.setattr(backbone, "_create", without_values)
+    monkeypatch.setattr(backbone, "_checksum", id)
+    settings = pointel.config.ModelSettings(model=f"p2p:{name}")
+    _, network = pointel.models.build(pointel.models.plan(settings, list(map(str, range(40)))))
+    trained = sum(value.numel() for value in network.parameters() if value.requires_grad)
+    assert trained / 1e6 == pytest.approx(millions, abs=0.02)
+
+
+def test_it_learns_and_stores_only_what_it_trained(run, shapes, weights):
+    model = pointel.load(run)
+    assert model.metrics["test"]["accuracy"] == pointel.evaluate(run, shapes)["accuracy"] >= 5 / 6
+    stored = [k for k in load_file(run / "model.safetensors") if ".backbone." in k]
+    assert stored and all(".bn" in k or "downsample" in k or "conv1." in k for k in stored)
+    assert all(load_file(run / "model.safetensors")[k].ndim < 2 for k in stored)
+    now = model.network.encoder.backbone.model.state_dict()
+    for name, was in made_up(RESNET).items():
+        if name in now and was.ndim:
+            assert now[name].equal(was) == (was.ndim > 1), name
+    source = json.loads((run / "config.json").read_text())["image_model"]
+    assert source["name"] == RESNET and len(source["sha256"]) == 64
+
+
+def test_other_upstream_weights_are_an_error(run, shapes, weights, tmp_path, monkeypatch):
+    other = weights(RESNET, 1)
+    with pytest.raises(PointelError, match="other weights"):
+        pointel.load(run, weights=other)
+    with pytest.raises(PointelError, match="other weights"):
+        pointel.train(shapes, tmp_path / "next", init=run, weights=other, epochs=1)
+    with pytest.raises(PointelError, match="other weights"):
+        pointel.train(shapes, run, weights=other, resume=True)
+    # The same tensors in another format are the same weights.
+    torch.save({"state_dict": made_up(RESNET)}, tmp_path / "same.pth")
+    assert same_weights(pointel.load(run, weights=tmp_path / "same.pth"), pointel.load(run))
+
+
+def test_weights_from_the_hub(shapes, tmp_path, monkeypatch):
+    served = made_up(RESNET)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("timm.models.load_state_dict_from_hf", lambda *_, **__: dict(served))
+    model = pointel.train(shapes, tmp_path, model="p2p:test_resnet", epochs=1, **SMALL)
+    assert model.blueprint.image_model.name == RESNET and same_weights(
+        model, pointel.load(tmp_path)
+    )
+    served["conv1.0.weight"] = served["conv1.0.weight"] + 1e-6
+    with pytest.raises(PointelError, match="the hub: has other weights"):
+        pointel.load(tmp_path)
+
+
+@pytest.mark.parametrize("how", ["train", "save", "pack"])
+def test_a_self_contained_run_needs_nothing_else(how, shapes, weights, tmp_path, offline, cli):
+    file, out = shutil.copy(weights(RESNET), tmp_path / "w.safetensors"), tmp_path / "run"
+    settings = {"model": P2P, "weights": file, "self_contained": how == "train", **SMALL}
+    model = pointel.train(shapes, out, epochs=1, **settings)
+    if how == "save":
+        model.save(out, overwrite=True, self_contained=True)
+    if how == "pack":
+        assert cli("pack", out)[0] == 0
+    file.unlink()
+    moved = out.rename(tmp_path / "moved")
+    assert same_weights(model, pointel.load(moved))
+    pointel.load(moved).save(moved, overwrite=True)
+    pointel.train(shapes, tmp_path / "next", init=moved, epochs=1)
+    shutil.rmtree(moved)
+    assert pointel.load(tmp_path / "next").predict(cloud())
+
+
+def test_frozen_weights_that_a_user_changed_are_saved(weights, tmp_path):
+    model = pointel.create(P2P, classes=2, weights=weights(RESNET), **SMALL)
+    next(model.network.encoder.backbone.parameters()).data += 1
+    model.save(tmp_path)
+    assert same_weights(model, pointel.load(tmp_path))
+
+
+def test_a_resumed_run_equals_an_unbroken_one(shapes, weights, tmp_path, monkeypatch):
+    from pointel.engine.loop import Loop
+
+    settings = {"model": P2P, "weights": weights(RESNET), "epochs": 3, "batch_size": 8, **SMALL}
+    whole, advance = pointel.train(shapes, tmp_path / "whole", **settings), Loop._advance
+    with monkeypatch.context() as patch, pytest.raises(PointelError, match="interrupted"):
+        patch.setattr(
+            Loop, "_advance", lambda s, a, b, _: advance(s, a, b, [1] * (s.state.step == 4))
+        )
+        pointel.train(shapes, tmp_path / "broken", **settings)
+    assert same_weights(whole, pointel.train(shapes, tmp_path / "broken", resume=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("p2p:resnet18x", {}, "unknown image model 'resnet18x' .did you mean resnet18"),
+        ("p2p:resnet18.nothing", {}, "unknown image model"),
+        ("views:", {}, "could not download timm/vit_small.*no route.*--weights.*vipformer-tiny"),
+        ("p2p:resnet18", {}, "could not download"),
+        (P2P, {"weights": "absent.pth"}, "no such file"),
+        (P2P, {"weights": __file__}, "is damaged, or holds more than tensors"),
+        (P2P, {"dim": 32}, "has no setting dim"),
+        (P2P, {"image_size": 32, "object_size": 48}, "object_size must be at most"),
+        ("vipformer-tiny", {"pooling": "max"}, "has no setting pooling"),
+        ("vipformer-tiny:resnet18", {}, "unknown model"),
+        ("views", {"task": "segment"}, "cannot segment"),
+        ("views", {"inputs": ["colour"]}, "coordinates alone"),
+    ],
+)
+def test_refusals(name, settings, message, offline):
+    with pytest.raises(PointelError, match=message):
+        pointel.create(name, classes=2, **settings)
+
+
+def test_weights_that_do_not_fit_are_refused(weights, tmp_path):
+    whole = made_up(RESNET)
+    fewer = {k: v for k, v in whole.items() if k != "layer2.0.conv1.weight"}
+    for wrong in made_up(VIT), fewer, whole | {"layer5.weight": torch.ones(1)}:
+        save_file(wrong, tmp_path / "wrong.safetensors")
+        with pytest.raises(PointelError, match="cannot be built"):
+            pointel.create(P2P, classes=2, weights=tmp_path / "wrong.safetensors")
+    with pytest.raises(PointelError, match="multiple of 16"):
+        pointel.create(f"p2p:{VIT}", classes=2, weights=weights(VIT), image_size=40)
+
+
+def test_a_budget_too_short_for_voting_is_refused(shapes, weights, tmp_path):
+    settings = SMALL | {"views": (72, 18), "weights": weights(RESNET)}
+    with pytest.raises(PointelError, match=r"scoring with 1296 views.*fewer --views"):
+        pointel.train(shapes, tmp_path, model=P2P, minutes=0.07, batch_size=2, **settings)
+
+
+def test_commands(run, shapes, cli, tmp_path):
+    file = save(tmp_path / "rod.npy", cloud("rod", 99))
+    code, out, _ = cli("predict", run, file, "--views", 3, 1, "--json")
+    assert code == 0 and json_lines(out)[0]["label"] == "rod"
+    assert cli("images", run, file, "--views", 3, 2, "--out", tmp_path / "seen")[0] == 0
+    sheet = np.asarray(Image.open(tmp_path / "seen/rod.views.png"))
+    images = pointel.load(run, views=(3, 2)).images(file)[0]
+    assert (
+        sheet.shape == (64, 96, 3) and (sheet[32:, 32:64] == images[4]).all() and images.std() > 1
+    )
+    code, _, error = cli("predict", P2P, file)
+    assert code == 1 and "needs training" in error
+
+
+def test_pretraining_and_freezing(shapes, weights, tmp_path):
+    settings = {"model": P2P, "weights": weights(RESNET), "epochs": 1, **SMALL}
+    start = pointel.pretrain(shapes, tmp_path / "start", **settings)
+    tuned = pointel.train(shapes, tmp_path / "head", init=tmp_path / "start", freeze=True, epochs=2)
+    np.testing.assert_allclose(tuned.embed(cloud()), start.embed(cloud()), atol=1e-5)
+
+
+def as_released(name, classes, head):
+    """A checkpoint in the authors' layout, and the baseline that computes what it does."""
+    torch.manual_seed(0)
+    prompt, model = plain.Prompt(), timm.create_model(name, num_classes=0)
+    model.load_state_dict(made_up(name), strict=False)
+    layers = nn.Linear(model.num_features, classes)
+    if head == "mlp":
+        steps = [(model.num_features, 512), (512, 256)]
+        steps = [[nn.Linear(*s), nn.BatchNorm1d(s[1]), nn.ReLU(), nn.Dropout()] for s in steps]
+        layers = nn.Sequential(*steps[0], *steps[1], nn.Linear(256, classes))
+    theirs = {
+        "lift": "input_trans",
+        "edge": "graph_layer",
+        "mix": "proj_layer",
+        "smooth.0": "img_block.0.conv1",
+        "smooth.1": "img_block.0.bn1",
+        "smooth.3": "img_block.0.conv2",
+        "smooth.4": "img_block.0.bn2",
+        "colour.0": "img_block.1",
+        "colour.1": "img_layer",
+    }
+    stored = {
+        f"enc.{new}{key.removeprefix(old)}": value
+        for key, value in prompt.state_dict().items()
+        for old, new in theirs.items()
+        if key.startswith(f"{old}.")
+    }
+    for key, value in model.state_dict().items():
+        if name == SWIN and ".downsample." in key:  # timm 0.5.4 had it at the stage before's end
+            key = f"layers.{int(key[7]) - 1}{key[8:]}"
+        stored[f"base_model.{key}"] = value
+    place = {RESNET: "fc", CONVNEXT: "head.fc"}.get(name, "head") + ".mlp_head" * (head == "mlp")
+    stored |= {f"base_model.{place}.{k}": v for k, v in layers.state_dict().items()}
+    return stored, prompt.eval(), nn.Sequential(model, layers).eval()
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "head", "prefix"),
+    [
+        (RESNET, 64, "linear", "module."),
+        (VIT, 160, "mlp", ""),
+        (CONVNEXT, 64, "mlp", ""),
+        (SWIN, 224, "linear", ""),
+    ],
+)
+def test_an_imported_checkpoint_votes_as_the_baseline(
+    name, size, head, prefix, tmp_path, cli, offline
+):
+    stored, prompt, rest = as_released(name, 40, head)
+    state = {prefix + key: value for key, value in stored.items()}
+    torch.save(
+        {"epoch": 300, "state_dict": state, "optimizer": {"state": {}}}, tmp_path / "p2p.pth"
+    )
+    sizes = flags(model=f"p2p:{name}", image_size=size, points=200)
+    assert cli("import-p2p", tmp_path / "p2p.pth", "--out", tmp_path / "run", *sizes)[0] == 0
+    model = pointel.load(tmp_path / "run", views=(2, 1), up="y", precision="float32")
+    assert model.classes[::39] == ["airplane", "xbox"]
+
+    y_up = cloud(count=200) * (1, 0.5, 0.2)
+    centred = y_up - y_up.mean(0)
+    theirs = centred[:, [2, 0, 1]] * (-1, -1, 1) / np.linalg.norm(centred, axis=1).max()
+    points = torch.from_numpy(model.prepare(y_up))
+    np.testing.assert_allclose(np.sort(points[0], 0), np.sort(theirs, 0), atol=1e-4)
+    prompt.size = size
+    with torch.no_grad():
+        expected = plain.vote(prompt, rest, points, 2, 1)
+        torch.testing.assert_close(model.network(points), expected, atol=1e-3, rtol=0)
+
+
+def test_an_imported_scanobjectnn_checkpoint_takes_points_as_they_are(tmp_path):
+    torch.save({"state_dict": as_released(RESNET, 15, "linear")[0]}, tmp_path / "p2p.pth")
+    model = pointel.import_p2p(tmp_path / "p2p.pth", tmp_path / "run", P2P, up="y")
+    assert model.blueprint.architecture.object_size == 192 and model.classes[0] == "bag"
+    y_up = cloud(count=2048) * 3 + 1
+    theirs = y_up[:, [2, 0, 1]] * (-1, -1, 1)
+    np.testing.assert_allclose(np.sort(model.prepare(y_up)[0], 0), np.sort(theirs, 0), atol=1e-5)
+    with pytest.raises(PointelError, match="takes them as they are"):
+        model.prepare(y_up + 5e6)
+
+
+class Marker:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_bad_checkpoints(tmp_path):
+    file, out, stored = tmp_path / "p2p.pth", tmp_path / "run", as_released(RESNET, 7, "linear")[0]
+    for content, model, message in [
+        ({"state_dict": stored, "extra": Marker(tmp_path / "ran")}, P2P, "more than tensors"),
+        ({"state_dict": made_up(RESNET)}, P2P, "not a P2P classifier"),
+        ({"state_dict": as_released(RESNET, 8, "linear")[0]}, P2P, "has 8 classes"),
+        ({"state_dict": stored}, f"p2p:{CONVNEXT}", "does not fit"),
+    ]:
+        torch.save(content, file)
+        with pytest.raises(PointelError, match=message):
+            pointel.import_p2p(file, out, model, classes=list("abcdefg"))
+    assert not out.exists() and not (tmp_path / "ran").exists()
+
+
+def test_views_needs_no_training(shapes, weights, cli, tmp_path):
+    name, given = f"views:{VIT}", ["--weights", weights(VIT), "--json"]
+    assert cli("embed", name, shapes / "rod", "--out", tmp_path / "e.npz", *given)[0] == 0
+    assert np.load(tmp_path / "e.npz")["embeddings"].shape == (12, 128)
+    for protocol in ["linear"], ["few-shot", "--ways", 3, "--shots", 3]:
+        code, out, _ = cli("eval", name, shapes, *given, "--protocol", *protocol)
+        assert code == 0 and json_lines(out)[0]["accuracy"] > 0.8
+    code, _, error = cli("predict", name, shapes / "rod", *given)
+    assert code == 1 and f"--model {name}" in error
+
+
+def test_views_sees_any_heading_alike(weights):
+    model = pointel.create(f"views:{VIT}", weights=weights(VIT), precision="float32")
+    box = torch.rand(1, 1024, 3, generator=torch.Generator().manual_seed(0))
+    box = (box - 0.5) * torch.tensor([1.2, 0.5, 0.7]) * (1 + box[..., :1] / 3)
+    turned = box @ plain.view_rotation(np.radians(124), 0)
+    a, b, other = model.network(torch.cat([box, turned, box.flip(-1)]))
+    assert (a - b).norm() < 0.05 * (a - other).norm()
+
+
+def test_views_fits_a_head_from_cached_features(weights, tmp_path, monkeypatch):
+    from pointel.models.views import Views
+
+    data = write_classes(tmp_path / "data", each=8, first=20)
+    settings = {"model": f"views:{VIT}", "weights": weights(VIT), "image_size": 48}
+    model = pointel.train(data, tmp_path / "run", **settings)
+    assert model.metrics["test"]["accuracy"] >= 5 / 6
+    assert load_file(tmp_path / "run/model.safetensors").keys() == {"head.weight", "head.bias"}
+    assert pointel.load(tmp_path / "run").predict(cloud("rod", 99))[0].label == "rod"
+    monkeypatch.setattr(Views, "features", None)
+    assert same_weights(model, pointel.train(data, tmp_path / "again", minutes=1, **settings))
+    with pytest.raises(TypeError):  # other weights share no features
+        pointel.train(data, tmp_path / "other", **settings | {"weights": weights(VIT, 1)})
+
+
+@pytest.mark.parametrize(("count", "width"), [(60, 200), (900, 30)])
+def test_the_linear_head_is_calibrated(count, width):
+    from pointel.tasks.linear_head import fit_linear_head
+
+    torch.manual_seed(0)
+    labels = torch.arange(count + 5000) % 3
+    features = (
+        torch.randn(3, width)[labels] * (5 / width) ** 0.5 + torch.randn(len(labels), width) + 9
+    )
+    head = nn.Linear(width, 3)
+    fit_linear_head(head, features[:count], labels[:count], features[:0], labels[:0])
+    sure, said = head(features[count:]).softmax(1).max(1)
+    right = (said == labels[count:]).float().mean()
+    assert 0.45 < right < 0.95 and abs(sure.mean() - right) < (0.03 if count > 100 else 0.15)
