@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import pointel
 from pointel.cli import main
+from pointel.config import PretrainSettings, TrainSettings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -34,6 +35,25 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("POINTEL_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def report_by_default(wanted):
+    for kind in TrainSettings, PretrainSettings:
+        kind.model_fields["report"].default = wanted
+        kind.model_rebuild(force=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_reports():
+    """Hundreds of toy runs would each write one. A test asks with `report=True`, or `reports`."""
+    report_by_default(False)
+
+
+@pytest.fixture
+def reports():
+    report_by_default(True)
+    yield
+    report_by_default(False)
 
 
 @pytest.fixture(scope="session")

@@ -39,6 +39,8 @@ def flags(**settings):
 
 
 def command(*arguments, launcher=()):
+    if {"train", "pretrain"} & set(arguments[:1]) and "--report" not in arguments:
+        arguments = (*arguments, "--no-report")  # as conftest.py does within this process
     return [sys.executable, *launcher, "-m", "pointel", *map(str, arguments)]
 
 

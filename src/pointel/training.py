@@ -29,13 +29,15 @@ from pointel.errors import PointelError
 from pointel.messages import say, some
 from pointel.model import Model
 from pointel.models.image.backbone import load_trained, trained_weights
+from pointel.report.budget import Budget
+from pointel.report.run_report import report_after_training
 from pointel.tasks.classify import Classify
 from pointel.tasks.setup import build_task
-from pointel.tasks.task import Task
+from pointel.tasks.task import Task, Tested
 
 # These say how to run the command, not what to learn, so they are not saved with the run.
 _OF_THE_COMMAND = {"resume", "overwrite", "device", "recipe"}
-_MAY_CHANGE_ON_RESUME = _OF_THE_COMMAND | {"tensorboard", "skip_bad", "weights"}
+_MAY_CHANGE_ON_RESUME = _OF_THE_COMMAND | {"report", "tensorboard", "skip_bad", "weights"}
 
 
 def fit(
@@ -49,7 +51,8 @@ def fit(
         require_tensorboard()
     inherited = workers.on_first(lambda: _inherited(settings, folder if resumed else None))
     blueprint, task, record = build_task(data, settings, inherited)
-    origin = resumed or _start(settings, blueprint, task)
+    origin = resumed or _start(settings, blueprint, task, data)
+    budget = Budget.after_training(settings.minutes)
     shapes = {split: len(record[split]) for split in Splits._fields}
 
     with ExitStack() as stack:
@@ -71,8 +74,12 @@ def fit(
 
         if workers.on_first(enter):
             _announce(blueprint, task, shapes, workers)
-            metrics = {"shapes": shapes, "init": origin.init}
-            metrics |= _train(task, settings, folder, workers, started)
+            reserved = budget.reserve(task, bool(origin.init)) if settings.report else 0
+            trained, tested = _train(task, settings, folder, workers, started, reserved)
+            metrics = {"shapes": shapes, "init": origin.init, **trained}
+            metrics["test"] = tested and tested.scores
+            if tested:
+                workers.on_first(lambda: folder.write_outputs(tested.outputs))
             workers.on_first(lambda: folder.finish(task.network, metrics))
         else:
             say(f"{out} is already finished")
@@ -84,6 +91,8 @@ def fit(
     model = Model(blueprint, task.network, str(workers.device), folder=folder)
     # Only the first worker's machine need have the folder.
     model.metrics, model.splits = workers.on_first(folder.read_metrics), record
+    if settings.report and workers.is_first and not folder.has_report:
+        report_after_training(model, folder, task.dataset, budget)
     return model
 
 
@@ -139,15 +148,15 @@ def _inherited(settings: FitSettings, resumed: RunFolder | None) -> list[Recorde
     return learned_from(record)
 
 
-def _start(settings: FitSettings, blueprint: Blueprint, task: Task) -> Origin:
+def _start(settings: FitSettings, blueprint: Blueprint, task: Task, data: Path) -> Origin:
     # With every size spelled out, the run resumes alike even if the model's preset changes.
     saved = settings.model_dump(mode="json", exclude=_OF_THE_COMMAND) | dict(blueprint.architecture)
     if not settings.init:
-        return Origin(saved)
+        return Origin(saved, None, str(data.resolve()))
     report = transfer(settings.init, task.network, blueprint)
     if saved.get("freeze") and (new := [part for part in report["new"] if part != "head"]):
         raise PointelError(f"{settings.init}: has no weights for {some(new)}; leave out --freeze")
-    return Origin(saved, report)
+    return Origin(saved, report, str(data.resolve()), RunFolder(settings.init).weights_digest())
 
 
 def _announce(
@@ -160,20 +169,25 @@ def _announce(
 
 
 def _train(
-    task: Task, settings: FitSettings, folder: RunFolder, workers: Workers, started: float
-) -> dict[str, Any]:
+    task: Task,
+    settings: FitSettings,
+    folder: RunFolder,
+    workers: Workers,
+    started: float,
+    reserved: float,
+) -> tuple[dict[str, Any], Tested | None]:
     if isinstance(task, Classify) and task.network.encoder.is_fixed:
         workers.on_first(lambda: folder.write_history([]))
-        return solve(task, workers, started)
+        return solve(task, workers, started, reserved)
     loop = Loop(task, settings, folder, workers)
-    state = loop.run(started)
+    state = loop.run(started, reserved)
     workers.on_first(lambda: folder.write_history(state.history))
     if settings.minutes and state.step < loop.steps_in_epoch:
         say(f"{settings.minutes:g} minutes left time for only {state.step} steps: under one epoch")
-    return {
+    metrics = {
         "steps": state.step,
         "epochs": round(state.step / loop.steps_in_epoch, 2),
         "seconds": round(state.seconds, 1),
         "chosen": state.best or (state.history[-1] if state.history else None),
-        "test": task.test(partial(infer_rows, workers=workers)),
     }
+    return metrics, task.test(partial(infer_rows, workers=workers))

@@ -109,6 +109,8 @@ class FitSettings(ModelSettings):
     """Keep the image model's weights in the run, so that it loads with no network."""
     tensorboard: bool = False
     """Also log to TensorBoard, in the run folder."""
+    report: bool = True
+    """Write report.html in the run folder at the end."""
     optimiser: Literal["muon", "adamw"] = "muon"
     """muon trains weight matrices with Muon, and the rest with AdamW."""
     learning_rate: Amount = 8e-3
@@ -200,8 +202,8 @@ class PretrainSettings(FitSettings):
 
 
 class EvalSettings(UseSettings):
-    protocol: Literal["test", "linear", "few-shot"] = "test"
-    """test scores the model's own head; linear and few-shot fit an SVM to its embeddings."""
+    protocol: Literal["test", "linear", "few-shot", "retrieval"] = "test"
+    """test scores the model's own head; the others score its embeddings, by SVM or by search."""
     ways: Annotated[int, Field(ge=2)] = 5
     """Classes in a few-shot run."""
     shots: Count = 10

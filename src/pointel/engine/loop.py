@@ -65,12 +65,12 @@ class Loop:
         self._order: tuple[int, np.ndarray] = (-1, task.rows)
         self._saved_at, self._save_seconds, self._validation_seconds = 0.0, 0.0, 0.0
 
-    def run(self, started: float) -> State:
+    def run(self, started: float, reserved: float = 0) -> State:
         """Trains to the end, and leaves the network with the weights that validated best."""
         if checkpoint := self.workers.on_first(self.folder.read_checkpoint):
             self._restore(*checkpoint)
         state = self.state
-        pace = Pace(self.settings, self.steps_in_epoch, started, state.seconds)
+        pace = Pace(self.settings, self.steps_in_epoch, started, state.seconds, reserved)
         logs = self.settings.tensorboard and self.workers.is_first
         self.task.train()
         stopped = False

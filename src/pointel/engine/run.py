@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
@@ -18,18 +20,21 @@ from pointel.errors import PointelError
 from pointel.messages import say
 from pointel.models import adapted, build
 from pointel.models.image.backbone import load_trained, trained_weights
-from pointel.models.image.weights import fetch
+from pointel.models.image.weights import fetch, weights_hash
 from pointel.models.networks import Network
 
 FORMAT_VERSION = 2
+PAGE_START = "<!doctype html><!-- written by pointel -->"
 _RESTORE = "restore it from a copy, or train again with --overwrite"
 
 
 class Origin(NamedTuple):
-    """How a run was made: its settings, and what it loaded from another run."""
+    """How a run was made: its settings, its data's path, and what it loaded from another run."""
 
     settings: dict[str, Any]
     init: dict[str, Any] | None = None
+    data: str | None = None
+    init_digest: str | None = None  # of that run's weights, as it may be trained again
 
 
 class RunFolder:
@@ -44,6 +49,8 @@ class RunFolder:
         self.metrics = path / "metrics.json"
         self.splits = path / "splits.json"
         self.image_model = path / "image-model.safetensors"
+        self.outputs = path / "test-outputs.safetensors"
+        self.report = path / "report.html"
         self.tensorboard = path / "tensorboard"
         self.replaced = path / "replaced-run"
         self._files = [
@@ -53,6 +60,7 @@ class RunFolder:
             self.history,
             self.splits,
             self.image_model,
+            self.outputs,
         ]
 
     @property
@@ -62,6 +70,15 @@ class RunFolder:
     @property
     def holds_work(self) -> bool:
         return self.is_finished or self.checkpoint.exists()
+
+    @property
+    def has_report(self) -> bool:
+        """The name is a common one, so a report.html may be the user's own file."""
+        try:
+            with self.report.open("rb") as file:
+                return file.read(len(PAGE_START)) == PAGE_START.encode()
+        except OSError:
+            return False
 
     def check_free(self, overwrite: bool) -> None:
         """Refuses a folder in which starting a run would destroy something."""
@@ -103,13 +120,14 @@ class RunFolder:
         published, source = None, blueprint.image_model
         if source and (self_contained or source.file == str(self.image_model.absolute())):
             published, blueprint = fetch(source)[0], _with_file(blueprint, None)
+        files = [*self._files, *([self.report] if self.has_report else [])]
         with writing(self.path):
             if self.is_finished:
                 self.replaced.mkdir(exist_ok=True)
-                for file in filter(Path.exists, [*self._files, self.config]):
+                for file in filter(Path.exists, [*files, self.config]):
                     file.replace(self.replaced / file.name)
                 say(f"The old run is kept in {self.replaced} until this one is finished")
-            for file in self._files:
+            for file in files:
                 file.unlink(missing_ok=True)
             shutil.rmtree(self.tensorboard, ignore_errors=True)
         config = {"format_version": FORMAT_VERSION, **blueprint.model_dump(), **origin._asdict()}
@@ -131,6 +149,9 @@ class RunFolder:
     def write_history(self, rows: Sequence[Mapping[str, Any]]) -> None:
         write_text(self.history, "".join(json.dumps(row) + "\n" for row in rows))
 
+    def write_outputs(self, outputs: Mapping[str, np.ndarray]) -> None:
+        write_tensors(self.outputs, {name: torch.tensor(value) for name, value in outputs.items()})
+
     def finish(self, network: Network, metrics: Mapping[str, Any]) -> None:
         write_text(self.metrics, json.dumps(metrics, indent=2) + "\n")
         write_tensors(self.weights, trained_weights(network))
@@ -143,7 +164,9 @@ class RunFolder:
             raise PointelError(f"{self.path}: is not a run ({cause}); `pointel train` makes one")
         config = _read_json(self.config)
         version = config.pop("format_version", None)
-        origin = Origin(config.pop("settings", {}), config.pop("init", None))
+        origin = Origin(
+            config.pop("settings", {}), *(config.pop(name, None) for name in Origin._fields[1:])
+        )
         if not (isinstance(version, int) and isinstance(origin.settings, dict)):
             raise PointelError(f"{self.config}: is not a pointel run's, or is damaged; {_RESTORE}")
         if version > FORMAT_VERSION:
@@ -191,6 +214,21 @@ class RunFolder:
 
     def read_metrics(self) -> dict[str, Any]:
         return _read_json(self.metrics)
+
+    def read_history(self) -> list[dict[str, float]]:
+        try:
+            rows = map(json.loads, self.history.read_bytes().splitlines())
+            return [{name: float(value) for name, value in row.items()} for row in rows]
+        except (OSError, ValueError, TypeError, AttributeError):
+            raise PointelError(f"{self.history}: is missing or damaged; {_RESTORE}") from None
+
+    def read_outputs(self) -> dict[str, np.ndarray]:
+        """What the test pass gave for each test shape, in the order of `read_splits`."""
+        return {k: v.numpy() for k, v in read_tensors(self.outputs, _RESTORE)[0].items()}
+
+    def weights_digest(self) -> str:
+        """Of the tensors, as a file's header lists its notes in no fixed order."""
+        return weights_hash(read_tensors(self.weights, _RESTORE)[0])
 
     def _is_ours(self) -> bool:
         try:

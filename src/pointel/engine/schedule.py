@@ -26,12 +26,18 @@ class Pace:
     Args:
         started: `time.monotonic()` when the command began.
         spent: seconds that earlier commands gave this run.
+        reserved: seconds to leave for what follows the final score.
     """
 
     def __init__(
-        self, settings: FitSettings, steps_in_epoch: int, started: float, spent: float
+        self,
+        settings: FitSettings,
+        steps_in_epoch: int,
+        started: float,
+        spent: float,
+        reserved: float = 0,
     ) -> None:
-        self._origin = started - spent
+        self._origin, self._closing = started - spent, _CLOSING_SECONDS + reserved
         self._budget = settings.minutes and settings.minutes * 60
         epochs = settings.epochs
         if epochs is None:
@@ -53,7 +59,7 @@ class Pace:
         if self.steps is not None:
             return min(1.0, (step + 1) / self.steps)  # other workers may have made more steps
         assert self._budget
-        left = self._budget - self.elapsed - scoring_seconds - _CLOSING_SECONDS
+        left = self._budget - self.elapsed - scoring_seconds - self._closing
         if left <= self.step_seconds:
             return 1.0
         return progress + (1 - progress) * self.step_seconds / left

@@ -10,15 +10,17 @@ from torch import nn
 from pointel.engine.inference import infer_rows
 from pointel.engine.workers import Workers
 from pointel.messages import say
-from pointel.tasks.classify import Classify
+from pointel.tasks.classify import Classify, in_turns, tested_classes
 from pointel.tasks.linear_head import fit_linear_head
-from pointel.tasks.scores import class_scores
+from pointel.tasks.task import Tested
 
 _FIRST_ROUND, _CLOSING_SECONDS = 32, 3.0
 
 
-def solve(task: Classify, workers: Workers, started: float) -> dict[str, Any]:
-    """The run's metrics."""
+def solve(
+    task: Classify, workers: Workers, started: float, reserved: float
+) -> tuple[dict[str, Any], Tested | None]:
+    """The run's metrics and its test. It leaves `reserved` seconds of the minutes unused."""
     network, dataset, (_, val, test) = task.network.to(workers.device), task.dataset, task.splits
     assert isinstance(network.head, nn.Linear)
 
@@ -28,14 +30,14 @@ def solve(task: Classify, workers: Workers, started: float) -> dict[str, Any]:
         return torch.from_numpy(infer_rows(network.encoder, dataset.cache, rows, workers=workers))
 
     val_features, test_features = embed(val), embed(test)
-    train, parts, done = _in_turns(task.rows, dataset.labels), [], 0
+    train, parts, done = in_turns(task.rows, dataset.labels), [], 0
     minutes = task.settings.minutes
     wanted = max(_FIRST_ROUND, 2 * len(dataset.classes)) if minutes else len(train)
     while wanted > 0 and done < len(train):
         began = time.monotonic()
         parts.append(embed(train[done : done + wanted]))
         done, now = done + len(parts[-1]), time.monotonic()
-        left = 0.95 * 60 * (minutes or 0) - (now - started) - _CLOSING_SECONDS
+        left = 0.95 * 60 * (minutes or 0) - (now - started) - _CLOSING_SECONDS - reserved
         # A round may have come from the cache, so the next is at most twice its size.
         wanted = int(*workers.mean([len(parts[-1]) * min(2, left / (now - began))]))
     if done < len(train):
@@ -44,19 +46,13 @@ def solve(task: Classify, workers: Workers, started: float) -> dict[str, Any]:
     head = network.head.cpu()
     fit_linear_head(head, torch.cat(parts), labels[train[:done]], val_features, labels[val])
 
-    def score(features: torch.Tensor, rows: np.ndarray) -> dict[str, Any] | None:
-        predicted = head(features).argmax(1).numpy()
-        return class_scores(dataset.labels[rows], predicted, dataset.classes) if len(rows) else None
+    def score(features: torch.Tensor, rows: np.ndarray) -> Tested | None:
+        if not len(rows):
+            return None
+        described = torch.cat([head(features).detach(), features], 1).numpy()
+        return tested_classes(described, dataset.labels[rows], dataset.classes)
 
     validated, tested = score(val_features, val), score(test_features, test)
-    chosen = validated and {"epoch": 1, task.picks_by: validated["accuracy"]}
+    chosen = validated and {"epoch": 1, task.picks_by: validated.scores["accuracy"]}
     seconds = round(time.monotonic() - started, 1)
-    return {"steps": 0, "epochs": 1, "seconds": seconds, "chosen": chosen, "test": tested}
-
-
-def _in_turns(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """One row of each class, then a second of each, so that any first few are balanced."""
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[labels[rows].argsort(stable=True)]
-    nth = np.arange(len(rows)) - labels[rows].searchsorted(labels[rows])
-    return rows[nth.argsort(stable=True)]
+    return {"steps": 0, "epochs": 1, "seconds": seconds, "chosen": chosen}, tested

@@ -1,6 +1,7 @@
 """One label for each point."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,11 +19,23 @@ from pointel.messages import some
 from pointel.models.networks import Segmenter
 from pointel.ops.closest import closest
 from pointel.part_ids import places_of
-from pointel.tasks.part_scores import Tally, part_scores, tally
-from pointel.tasks.task import Infer, Supervised
+from pointel.tasks.part_scores import Tally, part_scores, shape_miou, tally
+from pointel.tasks.task import Infer, Supervised, Tested
 
 _SHAPES_FOR_SHARES, _LEAST_SHARE = 1000, 0.005
 _SHAPE_DEVIATION = 0.05  # about how far one shape's mIoU wanders between checkpoints
+_WORST_KEPT = 10
+
+
+class PartOutputs(NamedTuple):
+    """Each shape's mIoU, and the part of each prepared point of the `kept` shapes.
+
+    Those are the worst few, the median and the best, in that order.
+    """
+
+    miou: np.ndarray
+    kept: np.ndarray
+    predicted: np.ndarray
 
 
 class Choice(nn.Module):
@@ -59,6 +72,10 @@ def category_places(
     return places
 
 
+def _category_names(parts: Parts) -> Sequence[str | None]:
+    return [*parts.categories] if parts.categories else [None]
+
+
 def tally_files(
     infer: Infer,
     network: Segmenter,
@@ -67,9 +84,16 @@ def tally_files(
     rows: np.ndarray,
     categories: np.ndarray,
 ) -> list[Tally]:
+    choices = infer(Choice(network), dataset.cache, rows, categories)
+    return tally_choices(choices, parts, dataset, rows, categories)
+
+
+def tally_choices(
+    choices: np.ndarray, parts: Parts, dataset: Dataset, rows: np.ndarray, categories: np.ndarray
+) -> list[Tally]:
     """Over all the labelled points of each file, as `predict` labels them."""
-    names, tallies = list(parts.categories) or [None], []
-    for row, choice in zip(rows, infer(Choice(network), dataset.cache, rows, categories)):
+    names, tallies = _category_names(parts), []
+    for row, choice in zip(rows, choices):
         entry = dataset.entries[row]
         shape, labels = read_entry(entry, dataset.labelling)
         assert labels
@@ -78,6 +102,16 @@ def tally_files(
         predicted = np.where(nearest < 0, -1, choice[:, 0].astype(np.int64)[nearest])
         tallies.append(tally(names[categories[row]], labels.ids, predicted, parts))
     return tallies
+
+
+def tested_parts(
+    choices: np.ndarray, tallies: Sequence[Tally], names: Sequence[str], parts: Parts
+) -> Tested:
+    miou = np.array([shape_miou(shape, parts) for shape in tallies])
+    ranks = np.arange(len(miou))
+    kept = miou.argsort(stable=True)[np.union1d(ranks[:_WORST_KEPT], ranks[[len(ranks) // 2, -1]])]
+    outputs = PartOutputs(miou, kept, choices[kept, :, 0].astype(np.int32))
+    return Tested(part_scores(tallies, names, parts), outputs._asdict())
 
 
 class Segment(Supervised):
@@ -135,7 +169,7 @@ class Segment(Supervised):
         """On the prepared points alone, so that no file is read again."""
         if not len(rows := self.splits.val):
             return {}
-        cache, names = self.dataset.cache, list(self.parts.categories) or [None]
+        cache, names = self.dataset.cache, _category_names(self.parts)
         predicted = infer(Choice(self.network), cache, rows, self.categories)[..., 0].astype(int)
         tallies = (
             tally(names[self.categories[row]], ids, places, self.parts)
@@ -144,8 +178,9 @@ class Segment(Supervised):
         scores = part_scores(tallies, self.blueprint.classes, self.parts)
         return {self.picks_by: scores["instance_miou"]}
 
-    def test(self, infer: Infer) -> dict[str, Any] | None:
+    def test(self, infer: Infer) -> Tested | None:
         if not len(rows := self.splits.test):
             return None
-        tallies = tally_files(infer, self.network, self.parts, self.dataset, rows, self.categories)
-        return part_scores(tallies, self.blueprint.classes, self.parts)
+        choices = infer(Choice(self.network), self.dataset.cache, rows, self.categories)
+        tallies = tally_choices(choices, self.parts, self.dataset, rows, self.categories)
+        return tested_parts(choices, tallies, self.blueprint.classes, self.parts)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -26,6 +26,13 @@ class Infer(Protocol):
     ) -> np.ndarray: ...
 
 
+class Tested(NamedTuple):
+    """Scores, and what they were counted from, so that a report need not evaluate again."""
+
+    scores: dict[str, Any]
+    outputs: dict[str, np.ndarray]
+
+
 class Task(nn.Module, ABC):
     """A network with its data and its losses.
 
@@ -39,6 +46,7 @@ class Task(nn.Module, ABC):
     """
 
     network: Network
+    dataset: Dataset
     rows: np.ndarray
     picks_by: str
     scored_shapes: tuple[int, int]
@@ -55,7 +63,7 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def validate(self, infer: Infer) -> dict[str, float]: ...
 
-    def test(self, infer: Infer) -> dict[str, Any] | None:
+    def test(self, infer: Infer) -> Tested | None:
         """Called once, on the chosen weights."""
         return None
 

@@ -1,0 +1,202 @@
+"""A run's report. What cannot be shown is left out, with a note that says why."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointel.data.dataset import Dataset
+from pointel.engine.run import RunFolder
+from pointel.errors import PointelError
+from pointel.messages import say
+from pointel.model import Model
+from pointel.models.encoder import ViewEncoder
+from pointel.report import charts, drawing, evidence, gallery, tables
+from pointel.report.budget import Budget
+from pointel.report.page import asset, require_page_name, write_page
+from pointel.report.shapes import find_shapes, open_data, require_some
+from pointel.tasks.segment import PartOutputs
+
+_NAME_THE_DATA = "Name it with `pointel report RUN --data DATA`."
+
+
+def write_report(
+    model: Model, run: Path, data: Path | None = None, out: Path | None = None
+) -> Path:
+    """The report of `model`, loaded from `run`. `data` is where the run's data is now."""
+    folder = RunFolder(run)
+    out = _destination(folder, out)
+    dataset, notes = open_data(model, data) if data else None, []
+    if recorded := not data and folder.read_config()[1].data:
+        try:
+            dataset = open_data(model, Path(recorded))
+        except PointelError:
+            notes.append(f"The data is no longer at {recorded}, so no shape is drawn.")
+    elif not data:
+        notes.append("The run does not record where its data is, so no shape is drawn.")
+    report = _Report(model, folder, dataset, Budget(), [f"{n} {_NAME_THE_DATA}" for n in notes])
+    if data:
+        require_some(report.shapes, data, run)
+    report.write(out)
+    for note in report.notes:
+        say(note)
+    return out
+
+
+def report_after_training(
+    model: Model, folder: RunFolder, dataset: Dataset, budget: Budget
+) -> None:
+    try:
+        out = _destination(folder, None)
+        _Report(model, folder, dataset, budget, []).write(out)
+        say(f"Report: {out}")
+    except Exception as error:  # whatever it is, the caller must still get the trained model
+        cause = error if isinstance(error, PointelError) else repr(error)
+        say(f"The run is saved, but not its report ({cause}). `pointel report` tries again.")
+
+
+def _destination(folder: RunFolder, out: Path | None) -> Path:
+    if out is None and folder.report.exists() and not folder.has_report:
+        raise PointelError(
+            f"{folder.report}: was not written by pointel; move it, or name another file with --out"
+        )
+    require_page_name(out := out or folder.report)
+    return out
+
+
+class _Report:
+    def __init__(
+        self,
+        model: Model,
+        folder: RunFolder,
+        dataset: Dataset | None,
+        budget: Budget,
+        notes: list[str],
+    ) -> None:
+        self.model, self.folder, self.budget, self.notes = model, folder, budget, notes
+        self.origin, self.shapes = folder.read_config()[1], find_shapes(model, dataset)
+        self.figures: list[charts.Figure] = []
+
+    def write(self, out: Path) -> None:
+        from plotly.offline import get_plotlyjs
+
+        model, shapes, scored, images = self.model, self.shapes, None, []
+        if shapes.dataset and (gone := int((shapes.rows < 0).sum())):
+            self.notes.append(
+                f"{gone:,} of the {len(shapes.names):,} {shapes.kind} shapes have changed or gone "
+                f"from {shapes.dataset.path}, and are not drawn."
+            )
+        with self._or_note("The worst mistakes are left out"):
+            scored = evidence.score(model, self.folder, shapes, self.budget)
+        if isinstance(model.network.encoder, ViewEncoder):
+            with self._or_note("The image model's views are left out"):
+                images = gallery.seen_images(model, shapes, self.budget)
+        scores = model.metrics.get("test") or (scored and scored.scores)
+        if scored and not model.metrics.get("test") and len(scored.shapes) < len(shapes.names):
+            self.notes.append(
+                f"The scores are of {len(scored.shapes):,} of the {len(shapes.names):,} "
+                f"{shapes.kind} shapes, taken from each class in turn. `pointel eval` scores all."
+            )
+        tiles = gallery.tiles(model, shapes, scored)
+        wrong = gallery.mistaken(model, shapes, scored)
+        values = {
+            "title": self.folder.path.resolve().name,
+            "blueprint": model.blueprint,
+            "origin": self.origin,
+            "metrics": model.metrics,
+            "passes": model.network.encoder.passes,
+            "shapes": shapes,
+            "scores": scores,
+            "looked_at": len(scored.shapes) if scored else 0,
+            "mistakes": int(wrong.sum()),
+            "headlines": tables.headlines(model, scores, shapes.kind),
+            "curves": self._curves(),
+            "confusion": self._confusion(scores) if scores and "confusion" in scores else None,
+            "maps": self._maps(scored, wrong),
+            "tiles": tiles,
+            "images": images,
+            "class_colours": drawing.colours(len(shapes.classes)),
+            "part_colours": drawing.colours(len(model.classes)),
+            "sizes": tables.split_sizes(model.splits),
+            "settings": tables.settings(model, self.origin.settings),
+            "written": f"pointel {version('pointel')} on {date.today()}",
+        }
+        embedded = {
+            "figures": self.figures,
+            "clouds": [tile.cloud for tile in tiles],
+            "colours": {"parts": values["part_colours"], "wrong": drawing.WRONG},
+            "pose": [drawing.AZIMUTH, drawing.ELEVATION],
+        }
+        scripts = [asset("viewer.js"), *([get_plotlyjs(), asset("charts.js")] * bool(self.figures))]
+        write_page(out, "report.html", scripts, notes=self.notes, embedded=embedded, **values)
+
+    @contextmanager
+    def _or_note(self, loss: str) -> Iterator[None]:
+        try:
+            yield
+        except PointelError as error:
+            self.notes.append(f"{loss}. {error}.")
+
+    def _add(self, figure: charts.Figure) -> int:
+        self.figures.append(figure)
+        return len(self.figures) - 1
+
+    def _curves(self) -> dict[str, int]:
+        history, chosen = [], self.model.metrics.get("chosen") or {}
+        with self._or_note("The learning curves are left out"):
+            history = self.folder.read_history()
+        drawn = charts.curves(history, chosen.get("epoch"))
+        return {title: self._add(figure) for title, figure in drawn.items()}
+
+    def _confusion(self, scores: dict[str, Any]) -> dict[str, Any]:
+        figure = charts.confusion(np.array(scores["confusion"]), scores["classes"])
+        return {
+            "figure": self._add(figure),
+            "cells": figure["cells"],
+            "classes": tables.per_class(scores),
+            "pairs": tables.confused_pairs(scores),
+        }
+
+    def _maps(self, scored: evidence.Scored | None, wrong: np.ndarray) -> list[dict[str, Any]]:
+        model, shapes, origin = self.model, self.shapes, self.origin
+        after = evidence.features(model, shapes, scored, self.budget)
+        stages = {"": (after, wrong)}
+        is_still = origin.settings.get("freeze") or model.network.encoder.is_fixed
+        if origin.init and len(shapes.present) and not is_still:
+            with self._or_note("The features before fine-tuning are left out"):
+                before = evidence.features_before(model, origin, shapes, after, self.budget)
+                stages = {
+                    "Before fine-tuning": (before, np.zeros_like(wrong)),
+                    "After fine-tuning": (after, wrong),
+                }
+        maps = (self._map(title, *stage, scored) for title, stage in stages.items())
+        return [drawn for drawn in maps if drawn]
+
+    def _map(
+        self,
+        title: str,
+        features: evidence.Features,
+        crossed: np.ndarray,
+        scored: evidence.Scored | None,
+    ) -> dict[str, Any] | None:
+        shapes, own = self.shapes, features.shapes
+        if len(own) < charts.LEAST_MAPPED:
+            if len(shapes.present) >= charts.LEAST_MAPPED:
+                self.notes.append(
+                    f"There was no time to map the features {title.lower()}".rstrip()
+                    + ". `pointel report` allows more than training does."
+                )
+            return None
+        names, places = [shapes.names[shape] for shape in own], shapes.places(shapes.classes)
+        figure = charts.feature_map(
+            features.values, names, places[own], shapes.classes, crossed[own]
+        )
+        if scored and isinstance(scored.outputs, PartOutputs) and len(figure["data"]) == 1:
+            mious = np.full(len(shapes.names), np.nan)
+            mious[scored.shapes] = scored.outputs.miou
+            charts.shade(figure, mious[own])
+        return {"title": title, "count": len(own), "figure": self._add(figure)}
