@@ -52,6 +52,8 @@ def fit(
     inherited = workers.on_first(lambda: _inherited(settings, folder if resumed else None))
     blueprint, task, record = build_task(data, settings, inherited)
     origin = resumed or _start(settings, blueprint, task, data)
+    for value in task.frozen:  # not sooner, as `transfer` counts what can be trained
+        value.requires_grad_(False)
     budget = Budget.after_training(settings.minutes)
     shapes = {split: len(record[split]) for split in Splits._fields}
 

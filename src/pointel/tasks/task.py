@@ -83,7 +83,6 @@ class Supervised(Task):
         self.rows, self.scored_shapes = splits.train, (len(splits.val), len(splits.test))
         if settings.freeze:
             self.frozen = [value for value in network.encoder.parameters() if value.requires_grad]
-            network.encoder.requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
