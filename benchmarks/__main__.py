@@ -4,5 +4,12 @@ import importlib
 import sys
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["patching", "vipformer", "p2p", "segmentation", "preparation"]:
+    for name in sys.argv[1:] or [
+        "patching",
+        "vipformer",
+        "p2p",
+        "segmentation",
+        "search",
+        "preparation",
+    ]:
         importlib.import_module(f"benchmarks.{name}").main()

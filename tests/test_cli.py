@@ -121,6 +121,9 @@ def test_demo(cli, tmp_path, monkeypatch):
     arguments = "demo", "--out", tmp_path, "--minutes", 0.01
     (result,) = json_lines(cli(*arguments, "--json")[1])
     assert result["scores"]["count"] == 8 and result["prediction"]["file"].endswith("mug.stl")
+    labelled = pointel.read(result["segmentation"]["out"])
+    assert len(labelled.points) == 20_000 and set(labelled.fields["label"]) <= {0, 1, 2}
+    assert pointel.inspect(tmp_path / "chairs/chair_00.ply")["label_counts"]["2"] == 4 * 12
     report = pointel.inspect(tmp_path / "shapes")
     assert report["count"] == 40 and not report["identical"]
     code, again, _ = cli(*arguments)

@@ -1,5 +1,6 @@
 """The manual's Python examples run, and the flags that it names exist."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from helpers import cloud, save
 from trimesh import PointCloud
 
 from pointel import config
+from pointel.cli import app
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,13 +22,17 @@ def test_python_examples(tmp_path, monkeypatch):
     names = {}
     for example in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text()):
         exec(example, names)
+    exec(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/export.md").read_text())[1], names)
+    assert names["pipeline"].predict(["scan.ply"]).tolist() == ["bolt"]
     assert names["prediction"].label == "bolt" and (tmp_path / "own-run/config.json").exists()
 
 
 def test_flags_exist():
     kinds = config.TrainSettings, config.PretrainSettings, config.EvalSettings
-    known = {name.replace("_", "-") for kind in kinds for name in kind.model_fields}
-    known |= {"out", "json", "format", "help", "seeds", "set", "pretrain-data", "no-pictures"}
+    commands = (app[name].default_command for name in app if not name.startswith("-"))
+    names = {name for kind in kinds for name in kind.model_fields} | {"help"}
+    names |= {name for command in commands for name in inspect.signature(command).parameters}
+    known = {prefix + name.replace("_", "-") for name in names for prefix in ("", "no-")}
     launchers = {
         "nproc-per-node",
         "nnodes",

@@ -1,4 +1,4 @@
-"""Classify and embed 3D scans and CAD meshes, with few labels."""
+"""Classify, segment and search 3D scans and CAD meshes, with few labels."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,31 +6,39 @@ from typing import TYPE_CHECKING, Any
 from pointel.api import (
     create,
     demo,
+    duplicates,
     embed,
     evaluate,
+    export,
     grid,
     images,
     import_p2p,
+    index,
     inspect,
     load,
     pack,
     predict,
     pretrain,
     read,
+    search,
     train,
 )
 from pointel.errors import PointelError
 
 if TYPE_CHECKING:
     from pointel import ops
+    from pointel.embedder import Embedder
     from pointel.io import Shape
     from pointel.model import Model, Prediction
+    from pointel.searching.index import Index
     from pointel.segmenting import PartPrediction
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 eval = evaluate  # the command's name; left out of __all__, where it would hide the built-in
 
 __all__ = [
+    "Embedder",
+    "Index",
     "Model",
     "PartPrediction",
     "PointelError",
@@ -38,11 +46,14 @@ __all__ = [
     "Shape",
     "create",
     "demo",
+    "duplicates",
     "embed",
     "evaluate",
+    "export",
     "grid",
     "images",
     "import_p2p",
+    "index",
     "inspect",
     "load",
     "ops",
@@ -50,6 +61,7 @@ __all__ = [
     "predict",
     "pretrain",
     "read",
+    "search",
     "train",
 ]
 _IMPORTED_ON_USE = {
@@ -57,6 +69,8 @@ _IMPORTED_ON_USE = {
     "Prediction": "model",
     "PartPrediction": "segmenting",
     "Shape": "io",
+    "Index": "searching.index",
+    "Embedder": "embedder",
 }
 
 

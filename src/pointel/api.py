@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pointel.data.inputs import Inputs
     from pointel.io import Shape
     from pointel.model import Model, OnError
+    from pointel.searching.index import Matches
 
 PathLike = str | os.PathLike[str]
 
@@ -78,7 +79,7 @@ def create(
 
 
 def load(run: PathLike, **settings: Any) -> Model:
-    """The model in a run folder, or one that needs no training: "views" or "views:TIMM_NAME".
+    """A run folder, its Hugging Face Hub id, or a model that needs no training: "views".
 
     Settings: `device`, `precision`, `up`, `views`, `weights`.
     """
@@ -175,6 +176,67 @@ def embed(
     return embed_all(_model(model, settings), inputs, target, on_error, workers)
 
 
+def index(
+    model: Model | PathLike,
+    inputs: Inputs,
+    out: PathLike,
+    overwrite: bool = False,
+    on_error: OnError | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Add shapes to the index `out`, and bring those in it up to date. Returns the counts."""
+    from pointel.searching.building import update_index
+
+    return update_index(_model(model, settings), inputs, Path(out), overwrite, on_error)
+
+
+def search(
+    index: PathLike,
+    inputs: Inputs,
+    top: int = 5,
+    out: PathLike | None = None,
+    on_error: OnError | None = None,
+    **settings: Any,
+) -> list[Matches]:
+    """The indexed shapes most like each input. `out` gets them as .html, .csv or .json."""
+    from pointel.data.inputs import list_inputs
+    from pointel.searching import results
+    from pointel.searching.index import Index
+
+    opened, sources = Index(index, **settings), list_inputs(inputs)
+    return results.saved(out, opened, sources, lambda: opened.search(sources, top, on_error))
+
+
+def duplicates(
+    index: PathLike, threshold: float | None = None, out: PathLike | None = None, **settings: Any
+) -> list[Matches]:
+    """The groups of near-duplicates in an index."""
+    from pointel.searching import results
+    from pointel.searching.index import Index
+
+    opened = Index(index, **settings)
+    return results.saved(out, opened, None, lambda: opened.duplicates(threshold))
+
+
+def report(
+    run: PathLike, data: PathLike | None = None, out: PathLike | None = None, **settings: Any
+) -> Path:
+    """Write a run's offline HTML report. `data` says where its shapes are, if they have moved."""
+    from pointel.report import write_report
+
+    where, target = (None if path is None else Path(path) for path in (data, out))
+    return write_report(load(run, **settings), Path(run), where, target)
+
+
+def export(
+    model: Model | PathLike, out: PathLike, embedding: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """Write one ONNX file, checked against onnxruntime. `embedding` leaves out the head."""
+    from pointel.exporting.export import export
+
+    return export(_model(model, settings), Path(out), embedding)
+
+
 def grid(
     name: PathLike,
     data: PathLike | Sequence[PathLike],
@@ -219,8 +281,6 @@ def demo(out: PathLike = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
 
 
 def _model(model: Model | PathLike, settings: dict[str, Any]) -> Model:
-    if isinstance(model, str | os.PathLike):
-        return load(model, **settings)
-    if settings:
-        raise PointelError(f"give {', '.join(settings)} to `load` or `create`, with the model")
-    return model
+    from pointel import creating
+
+    return creating.resolve(model, settings)

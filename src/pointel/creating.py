@@ -1,5 +1,7 @@
 """From a model's name, or a run's, to a `Model`."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ from pointel.engine.run import RunFolder
 from pointel.errors import PointelError
 from pointel.messages import some
 from pointel.model import Model
+
+_HUB_ID = re.compile(r"(?:hf:)?(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w./-]+))?")
 
 
 def create(
@@ -41,6 +45,14 @@ def _parts(names: Sequence[str], categories: Mapping[str, Sequence[str]]) -> Par
     return Parts(ids=tuple(range(len(names))), categories=places)
 
 
+def resolve(model: Model | str | os.PathLike[str], given: Mapping[str, Any]) -> Model:
+    if not isinstance(model, Model):
+        return load(os.fspath(model), given)
+    if given:
+        raise PointelError(f"give {', '.join(given)} to `load` or `create`, with the model")
+    return model
+
+
 def load(name: str, given: Mapping[str, Any]) -> Model:
     use, folder = validated(UseSettings, given), RunFolder(Path(name))
     if not folder.config.exists():
@@ -51,4 +63,33 @@ def load(name: str, given: Mapping[str, Any]) -> Model:
             raise PointelError(
                 f"{name}: needs training, so give the run that `pointel train --model {name}` makes"
             )
+        # A mistyped run in a folder that is here must not be fetched from a stranger.
+        if (found := _HUB_ID.fullmatch(name)) and not Path(name.partition("/")[0]).exists():
+            folder = RunFolder(_downloaded(name, found["id"], found["revision"]))
     return Model(*folder.read_network(use), use.device, use.up, folder)
+
+
+def _downloaded(name: str, repository: str, revision: str | None) -> Path:
+    import huggingface_hub
+
+    files = RunFolder(Path())
+    wanted = (
+        files.config,
+        files.weights,
+        files.image_model,
+        files.metrics,
+        files.history,
+        files.splits,
+    )
+    try:
+        return Path(
+            huggingface_hub.snapshot_download(
+                repository, revision=revision, allow_patterns=[file.name for file in wanted]
+            )
+        )
+    except Exception as error:  # the hub client's errors share no base
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise PointelError(
+            f"{name}: is no folder here, and could not be fetched from the Hugging Face Hub "
+            f"({cause}); check the name, the network and `hf auth login`"
+        ) from None

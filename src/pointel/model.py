@@ -184,19 +184,21 @@ class Model:
     def _batches(
         self, inputs: Inputs, on_error: OnError | None
     ) -> Iterator[tuple[list[str], np.ndarray]]:
-        usable = _usable(prepare_sources(list_inputs(inputs), self.preparation), on_error)
-        while batch := list(islice(usable, _SHAPES_AT_ONCE)):
-            yield [name for name, _ in batch], np.stack([points for _, points in batch])
+        results = usable(prepare_sources(list_inputs(inputs), self.preparation), on_error)
+        while batch := list(islice(results, _SHAPES_AT_ONCE)):
+            _, names, points = zip(*batch)
+            yield list(names), np.stack(points)
 
 
-def _usable(
+def usable(
     results: Iterable[tuple[str, np.ndarray | PointelError]], on_error: OnError | None
-) -> Iterator[tuple[str, np.ndarray]]:
-    for name, result in results:
-        if not isinstance(result, PointelError):
-            yield name, result
-        else:
+) -> Iterator[tuple[int, str, np.ndarray]]:
+    """Those that are no error, each with its place among all."""
+    for place, (name, result) in enumerate(results):
+        if isinstance(result, PointelError):
             (on_error or _raise)(name, result)
+        else:
+            yield place, name, result
 
 
 def _raise(name: str, error: PointelError) -> None:

@@ -105,6 +105,7 @@ def make_mesh(kind: str, seed: int) -> Trimesh:
     random = np.random.default_rng([seed, list(_KINDS).index(kind)])
     pieces = _KINDS[kind](random.uniform)
     mesh = util.concatenate(pieces)
+    assert isinstance(mesh, Trimesh)
     # The pieces after the second are all legs.
     mesh.face_attributes["label"] = np.concatenate(
         [np.full(len(piece.faces), min(place, 2), np.uint8) for place, piece in enumerate(pieces)]

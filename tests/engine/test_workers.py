@@ -11,8 +11,19 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from backbones import CONVNEXT
 from engine import worker_job
-from helpers import TOY, command, flags, json_lines, run_command, same_weights, write_classes
+from helpers import (
+    TOY,
+    cloud,
+    command,
+    flags,
+    json_lines,
+    run_command,
+    same_weights,
+    save,
+    write_classes,
+)
 
 import pointel
 
@@ -45,7 +56,15 @@ def test_gradients_scores_and_embeddings_equal_one_workers(count, trained, tmp_p
     write_classes(data / "test", 87, first=200)  # two jobs of unequal size
     (data / "test/rod/200.npy").unlink()
     (data / "test/rod/201.npy").unlink()
-    words = [sys.executable, *torchrun(count), worker_job.__file__, data, trained, tmp_path]
+    words = [
+        sys.executable,
+        *torchrun(count),
+        worker_job.__file__,
+        "findings",
+        data,
+        trained,
+        tmp_path,
+    ]
     job = subprocess.run(words, capture_output=True, text=True, timeout=240)
     assert job.returncode == 0, job.stderr
     assert job.stderr.count("Preparing") <= 1
@@ -56,6 +75,19 @@ def test_gradients_scores_and_embeddings_equal_one_workers(count, trained, tmp_p
         assert found["scores"] == alone["scores"]
         for part in "gradient", "statistics", "embeddings":
             torch.testing.assert_close(found[part], alone[part], atol=1e-4, rtol=1e-3)
+
+
+def test_two_workers_train_image_models(shapes, weights, tmp_path):
+    for seed in range(8):
+        points = cloud(seed=seed)
+        save(tmp_path / f"parts/{'ab'[seed % 2]}/{seed}.xyz", np.c_[points, points[:, 2] > 0])
+    arguments = "image models", shapes, tmp_path / "parts", weights(CONVNEXT), tmp_path
+    words = [sys.executable, *torchrun(2), worker_job.__file__, *arguments]
+    job = subprocess.run(words, capture_output=True, text=True, timeout=240)
+    assert job.returncode == 0, job.stderr
+    saved = [dict(pointel.load(tmp_path / run).network.state_dict()) for run in ("p2p", "views")]
+    for rank in 0, 1:
+        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), saved)
 
 
 def test_two_nodes_pretrain_and_one_writes(shapes, tmp_path):

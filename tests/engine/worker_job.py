@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import torch
+from backbones import CONVNEXT, SMALL
 from helpers import TOY
 
 import pointel
@@ -43,6 +44,23 @@ def shared_batch_statistics(workers):
     return {"rows": gradients, "variance": embedding.mixed_norm.running_var}
 
 
+def with_image_models(shapes, parts, weights, out):
+    """Every worker must end with the same model."""
+    settings = {"weights": weights, "epochs": 2, "batch_size": 4, "device": "cpu", "report": False}
+    segmenter = pointel.train(
+        parts,
+        out / "p2p",
+        task="segment",
+        model=f"p2p:{CONVNEXT}",
+        head_width=16,
+        **SMALL | settings,
+    )
+    views = pointel.train(
+        shapes, out / "views", model=f"views:{CONVNEXT}", image_size=32, **settings
+    )
+    return [dict(model.network.state_dict()) for model in (segmenter, views)]
+
+
 def findings(data, run):
     workers = Workers("cpu")
     return {
@@ -57,5 +75,8 @@ def findings(data, run):
 
 
 if __name__ == "__main__":
-    data, run, out = map(Path, sys.argv[1:])
-    torch.save(findings(data, run), out / f"{Workers('cpu').rank}.pt")
+    *arguments, out = map(Path, sys.argv[2:])
+    found = (
+        findings(*arguments) if sys.argv[1] == "findings" else with_image_models(*arguments, out)
+    )
+    torch.save(found, out / f"{Workers('cpu').rank}.pt")

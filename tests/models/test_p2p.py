@@ -15,7 +15,7 @@ from torch import nn
 
 import pointel
 from benchmarks import plain
-from pointel import PointelError
+from pointel import PointelError, config, grids, models
 from pointel.models.image import backbone
 
 P2P = f"p2p:{RESNET}"
@@ -60,8 +60,8 @@ def test_trainable_parameters_are_the_supplements(name, millions, monkeypatch):
     monkeypatch.setattr(backbone, "fetch", lambda source: ({}, source))
     monkeypatch.setattr(backbone, "_create", without_values)
     monkeypatch.setattr(backbone, "_checksum", id)
-    settings = pointel.config.ModelSettings(model=f"p2p:{name}")
-    _, network = pointel.models.build(pointel.models.plan(settings, list(map(str, range(40)))))
+    settings = config.ModelSettings(model=f"p2p:{name}")
+    _, network = models.build(models.plan(settings, list(map(str, range(40)))))
     trained = sum(value.numel() for value in network.parameters() if value.requires_grad)
     assert trained / 1e6 == pytest.approx(millions, abs=0.02)
 
@@ -355,3 +355,42 @@ def test_the_linear_head_is_calibrated(count, width):
     sure, said = head(features[count:]).softmax(1).max(1)
     right = (said == labels[count:]).float().mean()
     assert 0.45 < right < 0.95 and abs(sure.mean() - right) < (0.03 if count > 100 else 0.15)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("backbones", 12), ("views", 10), ("pooling", 3), ("pooling-parts", 3)]
+)
+def test_packaged_grids_name_real_models(name, cells):
+    grid = grids.Grid(**config.read_toml(f"p2p-{name}", config.RECIPES / "grids"))
+    found = list(grids._cells(grid, {}, name))
+    assert len(found) == cells
+    for _, stages in found:
+        settings = config.TrainSettings(**config.with_recipe(config.TrainSettings, stages["train"]))
+        assert models.plan(settings).image_model.name in timm.list_pretrained()
+
+
+@pytest.mark.parametrize("task", ["classify", "segment"])
+@pytest.mark.parametrize("recipe", ["p2p-cpu", "p2p-scanobjectnn", "vipformer-shapenetpart"])
+def test_packaged_recipes_are_valid(recipe, task):
+    given = config.with_recipe(config.TrainSettings, {"recipe": recipe, "task": task})
+    size = models.plan(config.TrainSettings(**given)).architecture
+    assert recipe != "p2p-cpu" or size.image_size == {"classify": 64, "segment": 128}[task]
+
+
+def test_a_grid_of_views_trains_once(shapes, weights, tmp_path):
+    (tmp_path / "grid.toml").write_text('[train]\n[eval]\n[vary]\n"eval.views" = [[1, 1], [3, 2]]')
+    settings = {"model": P2P, "weights": weights(RESNET), "epochs": 1, **SMALL}
+    rows = pointel.grid(tmp_path / "grid.toml", shapes, tmp_path / "out", **settings)
+    (run,) = (tmp_path / "out").glob("train-*")
+    for row in rows:
+        assert row["mean"] == pointel.evaluate(run, shapes, views=row["eval.views"])["accuracy"]
+    assert len(rows) == 2
+
+
+def test_real_weights_tell_real_shapes_apart(real_data):
+    """The one test that downloads: DINOv2-S, from the hub."""
+    meshes = real_data / "modelnet10_meshes"
+    files = [sorted((meshes / kind).rglob("*.off"))[:3] for kind in ("chair", "table")]
+    vectors = torch.from_numpy(pointel.embed("views", [*files[0], *files[1]]))
+    nearest = torch.cdist(vectors, vectors).fill_diagonal_(np.inf).argmin(1)
+    assert vectors.shape == (6, 768) and (nearest // 3).tolist() == [0, 0, 0, 1, 1, 1]

@@ -7,7 +7,8 @@ import sys
 from cyclopts import CycloptsError
 from pydantic import ValidationError
 
-from pointel.cli.commands import app
+from pointel.cli import commands, searching, sharing  # noqa: F401 (they add their commands)
+from pointel.cli.app import app
 from pointel.config import explain
 from pointel.errors import PointelError
 from pointel.messages import fail

@@ -1,4 +1,4 @@
-"""Arguments in, a public function called, its result printed."""
+"""The commands that train, score and predict."""
 
 import sys
 import tomllib
@@ -6,29 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, Parameter
-from pydantic import BaseModel
-
 import pointel
 from pointel import config
 from pointel.cli import output
+from pointel.cli.app import Flags, Json, Use, app, exit_on, failed, given
 from pointel.errors import PointelError
-from pointel.messages import fail, say
-
-app = App(
-    name="pointel",
-    help="Classify and embed 3D scans and CAD meshes, with few labels.",
-    version=pointel.__version__,
-    default_parameter=Parameter(negative_iterable=(), negative_none=(), consume_multiple=True),
-)
-Flags = Parameter(name="*", group="Settings")
-Json = Annotated[
-    bool, Parameter(negative=(), help="Print JSON alone, one object a line, on standard output.")
-]
-
-
-def _given(settings: BaseModel | None) -> dict[str, Any]:
-    return settings.model_dump(exclude_unset=True) if settings else {}
+from pointel.messages import say
 
 
 @app.command(sort_key=0)
@@ -58,7 +41,7 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a classifier or segmenter on a folder or table of shapes, and score it."""
-    model = pointel.train(data, out, **_given(settings))
+    model = pointel.train(data, out, **given(settings))
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 
 
@@ -72,7 +55,7 @@ def pretrain(
     json: Json = False,
 ) -> None:
     """Train an encoder without labels."""
-    model = pointel.pretrain(data, out, **_given(settings))
+    model = pointel.pretrain(data, out, **given(settings))
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 
 
@@ -86,7 +69,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a run on a data set's test shapes."""
-    output.emit([pointel.evaluate(model, data, **_given(settings))], json, output.scores)
+    output.emit([pointel.evaluate(model, data, **given(settings))], json, output.scores)
 
 
 @app.command(sort_key=5)
@@ -100,7 +83,7 @@ def predict(
     category: str | None = None,
     colour: bool = False,
     suffix: str | None = None,
-    settings: Annotated[config.UseSettings | None, Flags] = None,
+    settings: Use = None,
     json: Json = False,
 ) -> None:
     """Name the class of each file, or of each file in a folder; or label each of its points.
@@ -118,7 +101,7 @@ def predict(
 
     sources = list_inputs(paths)
     failures: dict[str, PointelError] = {}
-    loaded = pointel.load(model, **_given(settings))
+    loaded = pointel.load(model, **given(settings))
     if (colour or suffix) and not (out and loaded.blueprint.parts):
         raise PointelError("--colour and --suffix apply to a segmenter's --out; leave them out")
     if loaded.blueprint.parts:
@@ -128,10 +111,10 @@ def predict(
             if out
             else ((result, None) for _, result in loaded.segment(sources, report, category))
         )
-        rows = [output.part_row(*each) for each in labelled] + _failed(failures)
+        rows = [output.part_row(*each) for each in labelled] + failed(failures)
         show = output.parts_csv if format == "csv" else output.parts
         output.emit(rows, json or format == "json", show)
-        return _exit_on(failures)
+        return exit_on(failures)
     if out:
         output.check_suffix(out)
         refuse_to_overwrite([out], sources)
@@ -145,7 +128,7 @@ def predict(
     if json or format or not out:
         show = output.predictions_csv if format == "csv" else output.predictions
         output.emit(rows, json or format == "json", show)
-    _exit_on(failures)
+    exit_on(failures)
 
 
 @app.command(sort_key=6)
@@ -155,20 +138,20 @@ def embed(
     /,
     *,
     out: Path,
-    settings: Annotated[config.UseSettings | None, Flags] = None,
+    settings: Use = None,
     json: Json = False,
 ) -> None:
     """Save a vector for each shape: an .npz file with the arrays `embeddings` and `names`."""
     failures: dict[str, PointelError] = {}
-    count, width = pointel.embed(model, paths, out, failures.__setitem__, **_given(settings)).shape
-    rows = _failed(failures)
+    count, width = pointel.embed(model, paths, out, failures.__setitem__, **given(settings)).shape
+    rows = failed(failures)
     if count:
         rows.append({"out": str(out), "count": count, "width": width})
     output.emit(rows, json, output.embedded)
-    _exit_on(failures)
+    exit_on(failures)
 
 
-@app.command(sort_key=7)
+@app.command(sort_key=15)
 def grid(
     name: Path,
     data: list[Path],
@@ -193,53 +176,6 @@ def grid(
     output.emit(pointel.grid(name, data, out, pretrain_data, seeds, **settings), json, output.grid)
 
 
-@app.command(sort_key=20)
-def images(
-    model: Path,
-    paths: list[Path],
-    /,
-    *,
-    out: Path,
-    settings: Annotated[config.UseSettings | None, Flags] = None,
-    json: Json = False,
-) -> None:
-    """Save the images that p2p or views makes of each shape, as PNG files in a folder."""
-    failures: dict[str, PointelError] = {}
-    saved = pointel.images(model, paths, out, failures.__setitem__, **_given(settings))
-    rows = [{"file": name, "out": str(file)} for name, file in saved.items()]
-    output.emit(rows + _failed(failures), json, output.written)
-    _exit_on(failures)
-
-
-@app.command(sort_key=21)
-def pack(run: Path, /, *, weights: Path | None = None, json: Json = False) -> None:
-    """Copy the image model's weights into a run, so that it loads with no network."""
-    pointel.pack(run, weights)
-    output.emit([{"out": str(run)}], json, output.written)
-
-
-@app.command(name="import-p2p", sort_key=22)
-def import_p2p(
-    checkpoint: Path,
-    /,
-    *,
-    out: Path,
-    classes: list[str] | None = None,
-    overwrite: bool = False,
-    settings: Annotated[config.ModelSettings | None, Flags] = None,
-    json: Json = False,
-) -> None:
-    """Make a run of a checkpoint that P2P's authors released. --model names its image model.
-
-    Args:
-        classes: Their names, in order. Default: ModelNet40's for 40, and ScanObjectNN's for 15.
-    """
-    if "model" not in (given := _given(settings)):
-        raise PointelError("name the checkpoint's image model, as in --model p2p:resnet18")
-    pointel.import_p2p(checkpoint, out, classes=classes or (), overwrite=overwrite, **given)
-    output.emit([{"out": str(out)}], json, output.written)
-
-
 def _assignment(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -248,14 +184,3 @@ def _assignment(text: str) -> tuple[str, Any]:
         return name, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         return name, value
-
-
-def _failed(failures: dict[str, PointelError]) -> list[dict[str, Any]]:
-    return [{"file": name, "error": str(error)} for name, error in failures.items()]
-
-
-def _exit_on(failures: dict[str, PointelError]) -> None:
-    for error in failures.values():
-        fail(str(error))
-    if failures:
-        sys.exit(1)

@@ -99,6 +99,19 @@ def written(rows: list[Row]) -> Lines:
     yield from (f"Wrote {row['out']}" for row in rows if "out" in row)
 
 
+def indexed(rows: list[Row]) -> Lines:
+    row = rows[-1]
+    changes = ", ".join(f"{row[kind]:,} {kind}" for kind in ("added", "changed", "removed"))
+    yield f"{row['out']} holds {row['count']:,} shapes: {changes}"
+
+
+def matches(rows: list[Row]) -> Lines:
+    for row in rows:
+        if "matches" in row:
+            yield row["query"]
+            yield from (f"  {match['score']:7.4f}  {match['name']}" for match in row["matches"])
+
+
 def embedded(rows: list[Row]) -> Lines:
     for row in rows:
         if "out" in row:
@@ -126,6 +139,8 @@ def scores(rows: list[Row]) -> Lines:
         )
         return
     headline = _headline(score)
+    if "mean_average_precision" in score:
+        headline = f"top match: {headline}; mAP {score['mean_average_precision']:.1%}"
     yield from (headline[0].upper() + headline[1:], "")
     if "per_part_iou" in score:
         ious = [[name, f"{iou:.1%}"] for name, iou in score["per_part_iou"].items()]

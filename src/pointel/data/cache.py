@@ -81,7 +81,7 @@ class Cache:
         # A point's int64 part id takes the room of two more channels.
         self._shape = (preparation.points, preparation.channels + 2 * bool(labelling))
         self._slot_bytes = 4 * self._shape[0] * self._shape[1]
-        stamps = _stamps(entries, bool(labelling))
+        stamps = entry_stamps(entries, bool(labelling))
         key = f"{root.resolve()} {preparation!r} {labelling!r} {prepare.VERSION}"
         with cache_folder(key) as folder:
             self._index, self._file = folder / "index.npz", folder / "points.f32"
@@ -161,7 +161,9 @@ class Cache:
         return records
 
 
-def _stamps(entries: Sequence[Entry], labelled: bool) -> list[int]:
+def entry_stamps(entries: Sequence[Entry], labelled: bool = False) -> list[int]:
+    """A number for each that changes whenever its files do."""
+
     @cache
     def buffers(folder: Path) -> int:
         return text_digest(str([file_stamp(str(file)) for file in sorted(folder.rglob("*.bin"))]))

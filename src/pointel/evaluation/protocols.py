@@ -1,10 +1,12 @@
-"""The three ways to score a model: its own head, a linear SVM, and few-shot SVMs."""
+"""The ways to score a model: its own head, a linear SVM, few-shot SVMs, and retrieval."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch.nn import functional as F
 
 from pointel.config import EvalSettings
 from pointel.data.dataset import Dataset
@@ -40,7 +42,12 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, workers: Workers)
         model.require_classes("be scored by its own head")
     dataset = Dataset.open_checked(data, model.preparation, settings.skip_bad)
     dataset.require_classes(1 if settings.protocol == "test" else 2)
-    protocol = {"test": _own_head, "linear": _linear, "few-shot": _few_shot}[settings.protocol]
+    protocol = {
+        "test": _own_head,
+        "linear": _linear,
+        "few-shot": _few_shot,
+        "retrieval": _retrieval,
+    }[settings.protocol]
     return _with_overlap(model, settings, dataset, *protocol(model, dataset, settings, workers))
 
 
@@ -98,6 +105,30 @@ def _linear(
     )
     predicted = linear_svm(known, dataset.labels[train], unknown)
     return test, class_scores(dataset.labels[test], predicted, dataset.classes)
+
+
+def _retrieval(
+    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Each test shape is a query against the train split, ranked as `search` ranks."""
+    train, _, test = probe_splits(dataset, model)
+    known, queries = (
+        F.normalize(
+            torch.from_numpy(
+                infer_rows(model.network.encoder, dataset.cache, rows, workers=workers)
+            )
+        )
+        for rows in (train, test)
+    )
+    labels, firsts, precisions = torch.from_numpy(dataset.labels), [], []
+    for block, truth in zip(queries.split(256), labels[test].split(256)):
+        ranked = labels[train][(block @ known.T).argsort(dim=1, descending=True, stable=True)]
+        hits = ranked == truth[:, None]
+        precision = hits.cumsum(1) / torch.arange(1, len(train) + 1)
+        firsts.append(ranked[:, 0])
+        precisions.append((precision * hits).sum(1) / hits.sum(1).clamp(min=1))
+    scores = class_scores(dataset.labels[test], torch.cat(firsts).numpy(), dataset.classes)
+    return test, scores | {"mean_average_precision": torch.cat(precisions).mean().item()}
 
 
 def _few_shot(

@@ -152,7 +152,7 @@ def plan(
         model=name,
         task="pretrain" if objective else "segment" if parts else "classify",
         architecture=size,
-        preparation=Preparation(**prepared | {"inputs": tuple(sorted(set(settings.inputs)))}),
+        preparation=validated(Preparation, prepared | {"inputs": sorted(set(settings.inputs))}),
         classes=tuple(classes),
         objective=objective,
         image_model=image_model,

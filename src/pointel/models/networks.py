@@ -51,7 +51,7 @@ class Segmenter(nn.Module, ABC):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
-        owned = list(parts.categories.values()) or [range(len(parts.ids))]
+        owned = list(parts.categories.values()) or [tuple(range(len(parts.ids)))]
         allowed = [[place in own for place in range(len(parts.ids))] for own in owned]
         self.register_buffer("allowed", torch.tensor(allowed), persistent=False)
 

@@ -1,6 +1,8 @@
 """The geometry operators in plain torch: the reference, and the form for other devices."""
 
 import math
+from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +22,24 @@ def squared_distance(a: Tensor, b: Tensor) -> Tensor:
     return x + y + z
 
 
+@cache
+def traced_farthest_points() -> Any:
+    """The whole loop as one operator, for an exported graph."""
+    name = "pointel::farthest_points"
+    torch.library.define(name, "(Tensor points, int count) -> Tensor")
+    torch.library.impl(name, "default", _farthest_points)
+    torch.library.register_fake(
+        name, lambda points, count: points.new_empty(len(points), count, dtype=torch.long)
+    )
+    return torch.ops.pointel.farthest_points.default
+
+
 def farthest_points(points: Tensor, count: int) -> Tensor:
+    form = traced_farthest_points() if torch.compiler.is_exporting() else _farthest_points
+    return form(points, count)
+
+
+def _farthest_points(points: Tensor, count: int) -> Tensor:
     gap = points.new_full(points.shape[:2], math.inf)
     chosen = [torch.zeros(points.shape[0], 1, dtype=torch.long, device=points.device)]
     for _ in range(count - 1):
@@ -38,9 +57,7 @@ def nearest(
         own, others = some.square().sum(-1, keepdim=True), points.square().sum(-1)[:, None]
         return (some @ points.mT).mul_(-2).add_(own).add_(others)
 
-    # An exported graph's batch has no fixed size.
-    batch = 8 if torch.compiler.is_exporting() else points.shape[0]
-    at_once = max(1, _PAIRS_AT_ONCE // max(1, batch * points.shape[1]))
+    at_once = max(1, _PAIRS_AT_ONCE // max(1, points.shape[0] * points.shape[1]))
     found = [measure(some).topk(k, largest=False) for some in queries.split(at_once, 1)]
     return torch.cat([f.values for f in found], 1), torch.cat([f.indices for f in found], 1)
 

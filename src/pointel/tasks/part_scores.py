@@ -32,10 +32,11 @@ def tally(category: str | None, truth: np.ndarray, predicted: np.ndarray, parts:
     scored = (truth != UNLABELLED) & (predicted >= 0)
     truth, predicted, size = truth[scored], predicted[scored], len(parts.ids) + 1
     places = places_of(truth, np.array(parts.ids)) % size
-    counts = (
-        np.bincount(a, minlength=size) for a in (places[places == predicted], places, predicted)
+    right, true, said = (
+        np.bincount(each, minlength=size)
+        for each in (places[places == predicted], places, predicted)
     )
-    return Tally(category, *counts, len(np.unique(truth[places == size - 1])))  # type: ignore[call-arg]
+    return Tally(category, right, true, said, len(np.unique(truth[places == size - 1])))
 
 
 def shape_miou(shape: Tally, parts: Parts) -> float:

@@ -78,7 +78,7 @@ def _create(source: ImageModel, weights: dict[str, Tensor], size: int, drop_path
 
     sized = size if describe(source.name).fixed_input_size else None
     try:
-        model = timm.create_model(
+        model: Any = timm.create_model(
             source.name, num_classes=0, img_size=sized, drop_path_rate=drop_path or None
         )
         wanted = model.state_dict()

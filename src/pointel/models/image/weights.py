@@ -105,10 +105,10 @@ def _from_hub(name: str) -> Weights:
         cached := try_to_load_from_cache(description.hf_hub_id, "model.safetensors"), str
     ):
         return _from_file(cached)
-    files = [description.hf_hub_filename] if description.hf_hub_filename else []
+    file = description.hf_hub_filename or "pytorch_model.bin"  # timm prefers its safetensors twin
     logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
     try:
-        return load_state_dict_from_hf(description.hf_hub_id, *files, weights_only=True)
+        return load_state_dict_from_hf(description.hf_hub_id, file, weights_only=True)
     except Exception as error:  # the hub client's errors share no base
         cause = str(error).strip().partition("\n")[0][:200]
         raise PointelError(

@@ -4,22 +4,26 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+from pointel.config import Pooling
+from pointel.ops.gather import scatter
 
 _PHI = -0.4 * math.pi, -0.2 * math.pi
 
 
 def rotations(theta: Tensor, phi: Tensor) -> Tensor:
     """[V, 3, 3]. `points @ rotation.mT` is (row, column, depth) for Z-up points."""
-    c, s, cp, sp = theta.cos(), theta.sin(), phi.cos(), phi.sin()
+    c, s, cp, sp = torch.stack([theta.cos(), theta.sin(), phi.cos(), phi.sin()]).float()
     rows = [cp * c, cp * s, sp, -s, c, torch.zeros_like(c), -sp * c, -sp * s, cp]
     return torch.stack(rows, -1).unflatten(-1, (3, 3))
 
 
 def view_grid(thetas: int, phis: int) -> Tensor:
     """[phis x thetas, 3, 3]: the views that vote."""
-    theta = torch.arange(thetas, dtype=torch.float64) * (2 * math.pi / thetas)
-    phi = torch.linspace(*_PHI, phis, dtype=torch.float64)
-    return rotations(theta.repeat(phis), phi.repeat_interleave(thetas)).float()
+    theta = torch.arange(thetas, dtype=torch.float64) * 2 * math.pi / thetas
+    phi = torch.linspace(*_PHI, phis).double()
+    return rotations(theta.repeat(phis), phi.repeat_interleave(thetas))
 
 
 def random_views(count: int, stretch: float, device: torch.device) -> Tensor:
@@ -46,3 +50,23 @@ def footprint(pixels: Tensor, image_size: int) -> Tensor:
     """[V, N, 9]: the 3 x 3 pixels that each point writes to."""
     step = torch.arange(-1, 2, device=pixels.device)
     return pixels[..., None] + (step[:, None] * image_size + step).flatten()
+
+
+def whole_canvas(features: Tensor, pixels: Tensor, size: int, pooling: Pooling) -> Tensor:
+    """[V, C, size, size]. Each point is written once, and a 3 x 3 window makes its footprint."""
+
+    def pooled(values: Tensor, how: str) -> Tensor:
+        table = scatter(values, pixels[..., None], len(pixels) * size**2, how)
+        return table.view(-1, size, size, values.shape[2]).permute(0, 3, 1, 2)
+
+    def windowed(canvas: Tensor) -> Tensor:
+        return F.avg_pool2d(canvas, 3, 1, 1) * 9
+
+    if pooling == "sum":
+        return windowed(pooled(features, "sum"))
+    hits = pooled(torch.ones_like(features[..., :1]), "sum")
+    if pooling == "mean":
+        return windowed(pooled(features, "sum")) / windowed(hits).clamp(min=0.5)
+    lowest = torch.finfo(features.dtype).min
+    highest = F.max_pool2d(pooled(features, "max").masked_fill(hits == 0, lowest), 3, 1, 1)
+    return highest.masked_fill(highest == lowest, 0)

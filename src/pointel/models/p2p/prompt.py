@@ -8,8 +8,7 @@ from pointel import ops
 from pointel.config import P2PSize
 from pointel.models.p2p import sparse
 from pointel.models.p2p.geometry import EdgeConvolution
-from pointel.models.p2p.projection import footprint, pixels_of
-from pointel.ops.gather import scatter
+from pointel.models.p2p.projection import pixels_of, whole_canvas
 from pointel.ops.render import standardise
 from pointel.ops.threads import has_kernel
 
@@ -74,10 +73,7 @@ class Prompt(nn.Module):
         """Images [V, 3, size, size] in 0 to 1. pixels [V, N] has each shape's views in turn."""
         side = self.size.image_size
         if not has_kernel(features):
-            canvas = scatter(
-                features, footprint(pixels, side), pixels.shape[0] * side**2, self.size.pooling
-            )
-            canvas = canvas.view(-1, side, side, canvas.shape[1]).permute(0, 3, 1, 2)
+            canvas = whole_canvas(features, pixels, side, self.size.pooling)
             colours = self._colours(F.relu(canvas + self.smooth(canvas)).permute(0, 2, 3, 1))
             return colours.to(features.dtype).permute(0, 3, 1, 2)
         at_once = torch.get_num_threads() * max(1, _PIXELS_PER_THREAD // side**2)

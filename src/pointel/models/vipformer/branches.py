@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from pointel import ops
 from pointel.config import ViPFormerSize
@@ -31,8 +32,7 @@ class PointBranch(Encoder):
         points = inputs[..., :3]
         centre_rows, rows = ops.patch_rows(points, self.size.groups, self.size.neighbours)
         centres = ops.take(points, centre_rows)
-        patches = ops.take(inputs, rows)
-        patches[..., :3] -= centres[:, :, None]
+        patches = ops.take(inputs, rows) - F.pad(centres, (0, inputs.shape[2] - 3))[:, :, None]
         tokens = self.embedding(patches.flatten(0, 1)).unflatten(0, centres.shape[:2])
         context = None
         if self.size.cross_attention:

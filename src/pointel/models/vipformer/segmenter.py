@@ -64,7 +64,8 @@ class PartHead(nn.Module):
             kind = self.category(F.one_hot(category, self.categories).to(points.dtype))
             whole = torch.cat([whole, kind], 1)
         squared, nearest = ops.nearest(points, centres, min(3, centres.shape[1]))
-        shares = F.normalize(1 / (squared + 1e-8), p=1, dim=-1)
+        # Not `squared + 1e-8`, which the ONNX optimiser takes for adding zero.
+        shares = F.normalize(1 / (1e8 * squared + 1), p=1, dim=-1)
         blend = points.new_zeros(*points.shape[:2], centres.shape[1]).scatter(2, nearest, shares)
 
         weight, bias = self.spread_in.folded()

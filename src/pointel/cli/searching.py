@@ -1,0 +1,82 @@
+"""The commands of similarity search."""
+
+from pathlib import Path
+
+import pointel
+from pointel.cli import output
+from pointel.cli.app import Json, Use, app, exit_on, failed, given
+from pointel.errors import PointelError
+from pointel.messages import say
+
+
+@app.command(sort_key=7)
+def index(
+    model: Path,
+    paths: list[Path],
+    /,
+    *,
+    out: Path,
+    overwrite: bool = False,
+    settings: Use = None,
+    json: Json = False,
+) -> None:
+    """Add shapes to an index for `search`, and bring those in it up to date.
+
+    Args:
+        model: A run, or `views`, which needs no training.
+        overwrite: Start the index again.
+    """
+    failures: dict[str, PointelError] = {}
+    counts = pointel.index(model, paths, out, overwrite, failures.__setitem__, **given(settings))
+    output.emit([*failed(failures), counts], json, output.indexed)
+    exit_on(failures)
+
+
+@app.command(sort_key=8)
+def search(
+    index: Path,
+    paths: list[Path],
+    /,
+    *,
+    top: int = 5,
+    out: Path | None = None,
+    settings: Use = None,
+    json: Json = False,
+) -> None:
+    """Find the indexed shapes most like each file.
+
+    Args:
+        top: Matches for each file.
+        out: Also write a picture page (.html), .csv or .json.
+    """
+    from pointel.searching.results import as_row
+
+    failures: dict[str, PointelError] = {}
+    results = pointel.search(index, paths, top, out, failures.__setitem__, **given(settings))
+    errors = [{"query": row["file"], **row} for row in failed(failures)]
+    output.emit([*map(as_row, results), *errors], json, output.matches)
+    exit_on(failures)
+
+
+@app.command(sort_key=9)
+def duplicates(
+    index: Path,
+    /,
+    *,
+    threshold: float | None = None,
+    out: Path | None = None,
+    settings: Use = None,
+    json: Json = False,
+) -> None:
+    """List the groups of near-duplicates in an index.
+
+    Args:
+        threshold: The least score that links two shapes. Default: about that of two samplings of
+            one shape.
+        out: Also write a picture page (.html), .csv or .json.
+    """
+    from pointel.searching.results import as_row
+
+    groups = pointel.duplicates(index, threshold, out, **given(settings))
+    say(f"Groups of near-duplicates: {len(groups):,}")
+    output.emit(list(map(as_row, groups)), json, output.matches)

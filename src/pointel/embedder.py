@@ -1,0 +1,52 @@
+"""Any encoder as a scikit-learn transformer."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from pointel import creating
+from pointel.data.inputs import list_inputs
+from pointel.errors import PointelError
+from pointel.model import Model
+
+
+class Embedder(TransformerMixin, BaseEstimator):
+    """Shapes -> float32 features [B, D]. Fitting learns nothing.
+
+    Args:
+        model: a `Model`, or what `pointel.load` takes.
+        settings: `load`'s keywords.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | os.PathLike[str] = "views",
+        settings: dict[str, Any] | None = None,
+    ) -> None:
+        self.model, self.settings = model, settings
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        self.model_ = creating.resolve(self.model, self.settings or {})
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """X has a path, `Shape` or [N, 3] array for each sample, or is one column of them."""
+        if getattr(X, "shape", ())[1:] == (1,):
+            X = np.asarray(X, object)[:, 0]
+        sources = list_inputs(X)
+        if not isinstance(X, str | os.PathLike) and len(sources) != len(X):
+            raise PointelError(
+                f"{len(X)} samples gave {len(sources)} shapes; give one shape for each"
+            )
+        return self._fitted().embed(sources)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([f"shape{i}" for i in range(self._fitted().network.encoder.width)], object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def _fitted(self) -> Model:
+        return self.model_ if hasattr(self, "model_") else self.fit().model_

@@ -1,0 +1,94 @@
+"""Trace a network for one shape, and run that graph over a batch of any size.
+
+A loop over the batch keeps memory to one shape's, which for 40 views is already large, and spares
+every image model from having to trace with a symbolic size.
+"""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import no_type_check
+
+import onnx
+import torch
+from onnx import helper
+from onnxscript import FLOAT, INT64, script
+from onnxscript import opset18 as op
+from torch import Tensor, nn
+
+from pointel.ops.plain import traced_farthest_points
+
+_OPSET = 18  # the first whose scatter has a maximum
+
+
+@script()
+@no_type_check
+def _farthest_points(points: FLOAT, count: int) -> INT64:
+    """`ops.plain.farthest_points` for one cloud, as a loop rather than `count` copies of a step."""
+    x, y, z = op.Split(op.Transpose(op.Squeeze(points, [0])), axis=0, num_outputs=3)
+    gap = op.Expand(op.Constant(value_float=3e38), op.Shape(x))
+    row = op.Constant(value_ints=[0])
+    rows = op.Identity(row)
+    steps = op.Constant(value_int=count) - 1
+    for _ in range(steps):
+        dx = x - op.Gather(x, row, axis=1)
+        dy = y - op.Gather(y, row, axis=1)
+        dz = z - op.Gather(z, row, axis=1)
+        gap = op.Min(gap, dx * dx + dy * dy + dz * dz)
+        row = op.ArgMax(gap, axis=1, keepdims=0)
+        rows = op.Concat(rows, row, axis=0)
+    return op.Unsqueeze(rows, [0])
+
+
+class _OneShape(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.network(*(each[None] for each in inputs))[0]
+
+
+def batched_graph(network: nn.Module, example: dict[str, Tensor], output: str) -> onnx.ModelProto:
+    """`example` has the network's named inputs, for a batch."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    logging.getLogger("onnxscript").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            _OneShape(network).eval(),
+            tuple(batch[0].clone() for batch in example.values()),
+            input_names=[f"one_{name}" for name in example],
+            output_names=[f"one_{output}"],
+            opset_version=_OPSET,
+            dynamo=True,
+            custom_translation_table={traced_farthest_points(): _farthest_points},
+            verbose=False,
+        )
+    assert program
+    model = program.model_proto
+    body = model.graph
+    _forget_sources(body.node)
+    del body.metadata_props[:]
+    scan = helper.make_node(
+        "Scan", list(example), [output], body=body, num_scan_inputs=len(example)
+    )
+    inputs = list(map(_with_batch, body.input, example))
+    model.graph.CopyFrom(
+        helper.make_graph([scan], "pointel", inputs, [_with_batch(body.output[0], output)])
+    )
+    return model
+
+
+def _with_batch(one: onnx.ValueInfoProto, name: str) -> onnx.ValueInfoProto:
+    kind = one.type.tensor_type
+    shape = ["batch", *(size.dim_value for size in kind.shape.dim)]
+    return helper.make_tensor_value_info(name, kind.elem_type, shape)
+
+
+def _forget_sources(nodes: Sequence[onnx.NodeProto]) -> None:
+    """The exporter notes stack traces, which name the user's folders."""
+    for node in nodes:
+        del node.metadata_props[:]
+        node.doc_string = ""
+        for attribute in node.attribute:
+            _forget_sources(attribute.g.node)

@@ -1,0 +1,1 @@
+"""Find the shapes most like a query, and near-duplicates."""

@@ -1,0 +1,171 @@
+"""Exact search by cosine similarity."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from pointel import models
+from pointel.config import UseSettings, validated
+from pointel.data import identity
+from pointel.data.inputs import Inputs, Source, list_inputs, read_source
+from pointel.errors import PointelError
+from pointel.model import Model, OnError
+from pointel.models.image.backbone import load_trained
+from pointel.searching.store import Store
+
+_SCORES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 23, 512
+_RESAMPLED, _LEAST_GAP = 16, 1e-4
+_NUDGE = np.array([[1, 0.01, 0.01], [-0.01, 1, 0.01], [-0.01, -0.01, 1]])  # a turn of a degree
+
+
+@dataclass(frozen=True)
+class Match:
+    """`score` is the cosine of the two embeddings. `row` is the shape's place in the index."""
+
+    name: str
+    score: float
+    row: int = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Matches:
+    query: str
+    matches: list[Match]
+    row: int | None = field(default=None, repr=False)  # of a query that is in the index
+
+
+class Index:
+    """An index file, memory-mapped. Settings are `load`'s, and apply to the queries."""
+
+    def __init__(self, path: str | os.PathLike[str], **settings: Any) -> None:
+        self._use, self._store = validated(UseSettings, settings), Store(Path(path))
+        self.path = self._store.path
+        if self._use.views:
+            raise PointelError("an index keeps the views that it was made with; leave out --views")
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    @cached_property
+    def model(self) -> Model:
+        """The index's own copy of the model that made it."""
+        use, blueprint = self._use, self._store.blueprint
+        if source := blueprint.image_model:
+            file = use.weights or (source.file if Path(source.file or "").is_file() else None)
+            source = source.model_copy(update={"file": file and str(file)})
+            blueprint = blueprint.model_copy(update={"image_model": source})
+        blueprint, network = models.build(models.adapted(blueprint, use), precision=use.precision)
+        load_trained(network, self._store.weights)
+        return Model(blueprint, network, use.device, use.up)
+
+    def search(
+        self, inputs: Inputs, top: int = 5, on_error: OnError | None = None
+    ) -> list[Matches]:
+        """For each query, the `top` most similar shapes, best first."""
+        _check_top(top)
+        names, embeddings = self.model.embed_named(inputs, on_error)
+        return list(map(Matches, names, self.nearest(embeddings, top)))
+
+    def nearest(self, embeddings: np.ndarray, top: int = 5) -> list[list[Match]]:
+        """The same for embeddings [Q, D] that `model` made."""
+        _check_top(top)
+        vectors, queries = self._store.vectors, torch.tensor(embeddings, dtype=torch.float32)
+        if queries.shape[1:] != vectors.shape[1:] or not queries.isfinite().all():
+            raise PointelError(
+                f"embeddings must be finite, of shape [Q, {vectors.shape[1]}], and made by the "
+                f"index's model; these are {list(queries.shape)}"
+            )
+        found = []
+        for some in F.normalize(queries).split(_QUERIES_AT_ONCE) if len(queries) else []:
+            scores, rows = _best(some, vectors, top)
+            found += [list(map(self._match, *pair)) for pair in zip(rows.tolist(), scores.tolist())]
+        return found
+
+    def duplicates(self, threshold: float | None = None) -> list[Matches]:
+        """Groups of shapes linked by scores of `threshold` or more, each under its first shape.
+
+        By default, near-duplicates differ about as little as two samplings of one shape.
+        """
+        vectors = self._store.vectors
+        if threshold is None:
+            threshold = self.resampling_threshold() if len(self) > 1 else 1
+        if not -1 <= threshold <= 1:
+            raise PointelError(f"threshold is {threshold}; scores lie in -1 to 1")
+        first, side = np.arange(len(self)), int(_SCORES_AT_ONCE**0.5)
+        for start in range(0, len(self), side):
+            for other in range(start, len(self), side):
+                scores = vectors[start : start + side] @ vectors[other : other + side].T
+                # A copy's score may round to just under 1.
+                pairs = first[
+                    (scores >= threshold - 1e-6).nonzero().numpy() + np.array([start, other])
+                ]
+                if len(pairs := pairs[pairs[:, 0] != pairs[:, 1]]):
+                    first = identity.link(len(self), pairs)[first]
+        groups = defaultdict(list)
+        for row in np.flatnonzero(first != np.arange(len(self))).tolist():
+            groups[first[row]].append(self._match(row, float(vectors[row] @ vectors[first[row]])))
+        return [
+            Matches(
+                self._store.item(row).name, sorted(group, key=lambda match: -match.score), int(row)
+            )
+            for row, group in sorted(groups.items())
+        ]
+
+    def resampling_threshold(self) -> float:
+        """Twice as far below 1 as a shape usually scores against another sampling of itself."""
+        rows = np.random.default_rng(0).permutation(len(self))[:_RESAMPLED].tolist()
+        model, gaps = self.stored_model(), []
+        for row, source in zip(rows, map(self.source, rows)):
+            try:
+                shape = read_source(source)
+                again = model.embed(replace(shape, points=shape.points @ _NUDGE))
+            except PointelError:
+                continue
+            gaps.append(1 - float(F.normalize(torch.from_numpy(again)) @ self._store.vectors[row]))
+        if not gaps:
+            raise PointelError(f"{self.path}: its files cannot be read; give a --threshold")
+        return 1 - max(_LEAST_GAP, 2 * float(np.median(gaps)))
+
+    def stored_model(self) -> Model:
+        """`model`, with the up axis of the indexed files in place of the queries'."""
+        device = str(next(self.model.network.parameters()).device)
+        return Model(self.model.blueprint, self.model.network, device)
+
+    def source(self, row: int) -> Source:
+        """An indexed shape, as an input. One whose file is gone gives an error when it is read."""
+        item = self._store.item(row)
+        listed = list_inputs(item.path)[item.row or 0 :] if item.path else []
+        return Source(
+            item.name, listed[0].content if listed else PointelError(f"{item.name}: is gone")
+        )
+
+    def _match(self, row: int, score: float) -> Match:
+        return Match(self._store.item(row).name, min(score, 1.0), row)
+
+
+def _check_top(top: int) -> None:
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise PointelError(f"top is {top!r}; ask for one match or more")
+
+
+def _best(queries: Tensor, vectors: Tensor, top: int) -> tuple[Tensor, Tensor]:
+    """Scores and rows [Q, top], from blocks of rows small enough to hold their scores."""
+    scores, rows = queries[:, :0], torch.empty(len(queries), 0, dtype=torch.long)
+    size = max(top, _SCORES_AT_ONCE // len(queries))
+    for start in range(0, len(vectors), size):
+        block = queries @ vectors[start : start + size].T
+        own, places = block.topk(min(top, block.shape[1]))
+        scores, order = torch.cat([scores, own], 1).sort(dim=1, descending=True, stable=True)
+        scores, rows = (
+            scores[:, :top],
+            torch.cat([rows, places + start], 1).gather(1, order[:, :top]),
+        )
+    return scores, rows

@@ -1,0 +1,87 @@
+"""Save search results as a picture page, a table or JSON."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointel.atomic import write_text
+from pointel.data.entry import Entry
+from pointel.data.inputs import Source, refuse_to_overwrite
+from pointel.errors import PointelError
+from pointel.messages import say
+from pointel.model import Model
+from pointel.searching.index import Index, Matches
+from pointel.spreadsheet import as_csv
+
+_SUFFIXES = ".html", ".csv", ".json"
+_MOST_PICTURES = 1000
+
+
+def saved(
+    out: str | os.PathLike[str] | None,
+    index: Index,
+    queries: list[Source] | None,
+    find: Callable[[], list[Matches]],
+) -> list[Matches]:
+    """`find()`, also written to `out`. Without `queries`, it finds groups of near-duplicates."""
+    if out is None:
+        return find()
+    if (out := Path(out)).suffix.lower() not in _SUFFIXES:
+        raise PointelError(f"{out}: matches are saved as {', '.join(_SUFFIXES)}; name one")
+    refuse_to_overwrite([out], [*(queries or []), Source("", Entry("", str(index.path)))])
+    _save(out, index, results := find(), queries)
+    say(f"Wrote {out}")
+    return results
+
+
+def as_row(result: Matches) -> dict[str, Any]:
+    matches = [{"name": match.name, "score": match.score} for match in result.matches]
+    return {"query": result.query, "matches": matches}
+
+
+def _save(
+    out: Path, index: Index, results: Sequence[Matches], queries: Sequence[Source] | None
+) -> None:
+    if out.suffix.lower() == ".html":
+        _save_page(out, index, results, queries)
+    elif out.suffix.lower() == ".json":
+        write_text(out, json.dumps(list(map(as_row, results)), indent=2) + "\n")
+    else:
+        rows = (
+            {"query": result.query, "rank": rank, "name": match.name, "score": match.score}
+            for result in results
+            for rank, match in enumerate(result.matches, 1)
+        )
+        write_text(out, as_csv(rows, ["query", "rank", "name", "score"]))
+
+
+def _save_page(
+    out: Path, index: Index, results: Sequence[Matches], queries: Sequence[Source] | None
+) -> None:
+    from pointel.report import Pictured, write_matches
+
+    def points(model: Model, source: Source) -> np.ndarray | None:
+        prepared = model.prepare([source], lambda *_: None)
+        return prepared[0, :, :3] if len(prepared) else None
+
+    stored, asked, room = index.stored_model(), dict(queries or []), _MOST_PICTURES
+    groups: list[list[Pictured]] = []
+    for result in results:
+        if room <= 1:
+            say(
+                f"The page shows the first {len(groups):,} of {len(results):,}; .csv holds them all"
+            )
+            break
+        if result.row is None:
+            first = points(index.model, Source(result.query, asked[result.query]))
+        else:
+            first = points(stored, index.source(result.row))
+        shown = result.matches[:_MOST_PICTURES]
+        pictured = [Pictured(m.name, m.score, points(stored, index.source(m.row))) for m in shown]
+        groups.append([Pictured(result.query, None, first), *pictured])
+        room -= len(groups[-1])
+    write_matches(out, "Near-duplicates" if queries is None else "Similar shapes", groups)

@@ -1,0 +1,117 @@
+"""The index file: unit vectors, where each came from, and a copy of the model that made them.
+
+It is one safetensors file, so it is replaced atomically and its vectors are memory-mapped.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from pointel.atomic import replacing
+from pointel.config import Blueprint, validated
+from pointel.errors import PointelError
+from pointel.models.image.weights import weights_hash
+
+FORMAT_VERSION = 1
+_REBUILD = "make it again with `pointel index --overwrite`"
+
+
+class Item(NamedTuple):
+    """`path` is absolute, or None for an array. `digest` is that of the prepared points."""
+
+    name: str
+    path: str | None
+    row: int | None
+    stamp: int
+    digest: int
+
+
+class Store:
+    """An index file, opened. Items are decoded one by one, so opening does not grow with them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path = index_file(path)
+        if not path.exists():
+            raise PointelError(f"{path}: no such index; `pointel index` makes one")
+        try:
+            with safe_open(path, "pt") as file:
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                note = json.loads((file.metadata() or {})["pointel_index"])
+            if note["format_version"] > FORMAT_VERSION:
+                raise PointelError(
+                    f"{path}: has format version {note['format_version']}, and this pointel reads "
+                    f"up to {FORMAT_VERSION}; upgrade pointel"
+                )
+            self.vectors = tensors.pop("vectors")
+            self._text, self._ends = (tensors.pop(name).numpy() for name in ("items", "ends"))
+            self.weights = {name.removeprefix("model/"): v for name, v in tensors.items()}
+            self.blueprint = validated(Blueprint, note["model"], f"{path} is damaged")
+            self._checksum = note["crc32"]
+            if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
+                raise ValueError("its parts do not match")
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+            raise self._damaged(error) from None
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def item(self, row: int) -> Item:
+        try:
+            return Item(*json.loads(self._text[self._ends[row] : self._ends[row + 1]].tobytes()))
+        except (ValueError, TypeError) as error:
+            raise self._damaged(error) from None
+
+    def items(self) -> list[Item]:
+        """All of them. This reads the whole file anyway, so it also checks it."""
+        if _checksum(self.vectors.numpy(), self._text) != self._checksum:
+            raise self._damaged("its checksum does not match")
+        return [self.item(row) for row in range(len(self))]
+
+    def _damaged(self, cause: object) -> PointelError:
+        return PointelError(
+            f"{self.path}: is no pointel index, or is damaged ({cause}); {_REBUILD}"
+        )
+
+
+def index_file(path: Path) -> Path:
+    return path / "index.safetensors" if path.is_dir() else path
+
+
+def write_store(
+    path: Path,
+    vectors: Tensor,
+    items: Iterable[Item],
+    blueprint: Blueprint,
+    weights: Mapping[str, Tensor],
+) -> None:
+    lines = [json.dumps(item).encode() for item in items]
+    text = np.frombuffer(bytearray().join(lines), np.uint8)
+    own = {
+        name: value.cpu().clone(memory_format=torch.contiguous_format)
+        for name, value in weights.items()
+    }
+    tensors = {f"model/{name}": value for name, value in own.items()} | {
+        "vectors": vectors,
+        "items": torch.from_numpy(text),
+        "ends": torch.tensor([0, *map(len, lines)]).cumsum(0),
+    }
+    note = {
+        "format_version": FORMAT_VERSION,
+        "model": blueprint.model_dump(),
+        "sha256": weights_hash(own),
+        "crc32": _checksum(vectors.numpy(), text),
+    }
+    with replacing(index_file(path)) as file:
+        file.write(save(tensors, {"pointel_index": json.dumps(note)}))
+
+
+def _checksum(vectors: np.ndarray, text: np.ndarray) -> int:
+    return zlib.crc32(text.data, zlib.crc32(vectors.reshape(-1).data))
