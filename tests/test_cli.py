@@ -116,7 +116,7 @@ def test_a_mistake_gets_one_message(cli, arguments, cause):
     assert "Traceback" not in errors and "pydantic" not in errors
 
 
-def test_demo(cli, tmp_path, monkeypatch):
+def test_demo(cli, tmp_path, monkeypatch, reports):
     monkeypatch.setattr(synthetic, "_OF_EACH_CLASS", 5)
     arguments = "demo", "--out", tmp_path, "--minutes", 0.01
     (result,) = json_lines(cli(*arguments, "--json")[1])
@@ -127,4 +127,5 @@ def test_demo(cli, tmp_path, monkeypatch):
     report = pointel.inspect(tmp_path / "shapes")
     assert report["count"] == 40 and not report["identical"]
     code, again, _ = cli(*arguments)
-    assert code == 0 and "synthetic" in again
+    assert code == 0 and "synthetic" in again and again.endswith(result["report"] + "\n")
+    assert (tmp_path / "run/report.html").exists() and (tmp_path / "parts-run/report.html").exists()

@@ -222,7 +222,7 @@ def report(
     run: PathLike, data: PathLike | None = None, out: PathLike | None = None, **settings: Any
 ) -> Path:
     """Write a run's offline HTML report. `data` says where its shapes are, if they have moved."""
-    from pointel.report import write_report
+    from pointel.reporting import write_report
 
     where, target = (None if path is None else Path(path) for path in (data, out))
     return write_report(load(run, **settings), Path(run), where, target)
@@ -276,7 +276,9 @@ def demo(out: PathLike = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
             "points": len(parts.labels),
             "parts": parts.counts,
             "out": str(labelled),
+            "report": str(parts_run / "report.html"),
         },
+        "report": str(run / "report.html"),
     }
 
 

@@ -149,4 +149,10 @@ def _fit_once(stage: str, data: Path, settings: Settings, out: Path) -> tuple[Mo
     """A run's folder is named by its data and settings, so cells share it and reruns resume it."""
     identity = json.dumps([data.resolve(), settings], sort_keys=True, default=str)
     folder = out.resolve() / f"{stage}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
-    return fit(_STAGES[stage], data, folder, settings | {"resume": True}, time.monotonic()), folder
+    return fit(
+        _STAGES[stage],
+        data,
+        folder,
+        {"report": False} | settings | {"resume": True},
+        time.monotonic(),
+    ), folder

@@ -29,8 +29,8 @@ from pointel.errors import PointelError
 from pointel.messages import say, some
 from pointel.model import Model
 from pointel.models.image.backbone import load_trained, trained_weights
-from pointel.report.budget import Budget
-from pointel.report.run_report import report_after_training
+from pointel.reporting.budget import Budget
+from pointel.reporting.run_report import report_after_training
 from pointel.tasks.classify import Classify
 from pointel.tasks.setup import build_task
 from pointel.tasks.task import Task, Tested

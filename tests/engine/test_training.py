@@ -26,8 +26,9 @@ def test_a_run_learns_and_holds_all_that_it_needs(trained, shapes):
         "history.jsonl",
         "metrics.json",
         "splits.json",
+        "test-outputs.safetensors",
     }
-    assert json.loads((trained / "config.json").read_text())["format_version"] == 1
+    assert json.loads((trained / "config.json").read_text())["format_version"] == 2
     assert [row["epoch"] for row in history(trained)] == list(range(1, 16))
     assert [p.label for p in model.predict([cloud(kind, 99) for kind in KINDS])] == list(KINDS)
     scores = pointel.evaluate(model, shapes)

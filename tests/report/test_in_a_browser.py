@@ -7,7 +7,7 @@ import pytest
 from helpers import KINDS, TOY, cloud, save
 
 import pointel
-from pointel.report import Pictured, write_matches
+from pointel.reporting import Pictured, write_matches
 
 NAMES = ["007", "1e3", "2024-01-02", "<b>a</b> &amp;", "$x^2$ %{x}", "</script><!--", "<img src=x>"]
 

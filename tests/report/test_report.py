@@ -16,7 +16,7 @@ from pointel import PointelError
 from pointel.config import TrainSettings
 from pointel.engine.run import RunFolder
 from pointel.engine.schedule import Pace
-from pointel.report import budget, charts, evidence, write_report
+from pointel.reporting import budget, charts, evidence, write_report
 
 BRIEF = TOY | {"epochs": 2, "batch_size": 8}
 

@@ -191,6 +191,7 @@ def demo(rows: list[Row]) -> Lines:
         "",
         f"To repeat that:   {again}",
         "On your own data: pointel train FOLDER --out RUN",
+        f"Open the reports: {result['segmentation']['report']} and {result['report']}",
     )
 
 

@@ -62,7 +62,7 @@ def _save(
 def _save_page(
     out: Path, index: Index, results: Sequence[Matches], queries: Sequence[Source] | None
 ) -> None:
-    from pointel.report import Pictured, write_matches
+    from pointel.reporting import Pictured, write_matches
 
     def points(model: Model, source: Source) -> np.ndarray | None:
         prepared = model.prepare([source], lambda *_: None)

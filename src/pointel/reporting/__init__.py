@@ -1,6 +1,6 @@
 """Pages to look at: one HTML file each, which loads nothing from a network."""
 
-from pointel.report.matches import Pictured, write_matches
-from pointel.report.run_report import write_report
+from pointel.reporting.matches import Pictured, write_matches
+from pointel.reporting.run_report import write_report
 
 __all__ = ["Pictured", "write_matches", "write_report"]

@@ -15,10 +15,10 @@ from pointel.errors import PointelError
 from pointel.messages import say
 from pointel.model import Model
 from pointel.models.encoder import ViewEncoder
-from pointel.report import charts, drawing, evidence, gallery, tables
-from pointel.report.budget import Budget
-from pointel.report.page import asset, require_page_name, write_page
-from pointel.report.shapes import find_shapes, open_data, require_some
+from pointel.reporting import charts, drawing, evidence, gallery, tables
+from pointel.reporting.budget import Budget
+from pointel.reporting.page import asset, require_page_name, write_page
+from pointel.reporting.shapes import find_shapes, open_data, require_some
 from pointel.tasks.segment import PartOutputs
 
 _NAME_THE_DATA = "Name it with `pointel report RUN --data DATA`."

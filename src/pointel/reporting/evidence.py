@@ -13,8 +13,8 @@ from pointel.engine.run import Origin, RunFolder
 from pointel.errors import PointelError
 from pointel.model import Model
 from pointel.models.networks import Classifier, Segmenter
-from pointel.report.budget import Budget
-from pointel.report.shapes import Shapes
+from pointel.reporting.budget import Budget
+from pointel.reporting.shapes import Shapes
 from pointel.tasks.classify import ClassOutputs, Described, tested_classes
 from pointel.tasks.part_scores import Tally
 from pointel.tasks.segment import Choice, PartOutputs, category_places, tally_choices, tested_parts

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointel.report.drawing import picture
-from pointel.report.page import require_page_name, write_page
+from pointel.reporting.drawing import picture
+from pointel.reporting.page import require_page_name, write_page
 
 
 class Pictured(NamedTuple):

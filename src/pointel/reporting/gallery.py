@@ -8,10 +8,10 @@ from pointel.data.inputs import Source
 from pointel.model import Model
 from pointel.part_ids import places_of
 from pointel.pictures import sheet
-from pointel.report import drawing
-from pointel.report.budget import Budget
-from pointel.report.evidence import Scored
-from pointel.report.shapes import Shapes
+from pointel.reporting import drawing
+from pointel.reporting.budget import Budget
+from pointel.reporting.evidence import Scored
+from pointel.reporting.shapes import Shapes
 from pointel.tasks.classify import ClassOutputs
 from pointel.tasks.segment import PartOutputs
 

@@ -10,7 +10,7 @@ import numpy as np
 from pointel.data.record import Record
 from pointel.data.splits import Splits
 from pointel.model import Model
-from pointel.report.charts import VALIDATION
+from pointel.reporting.charts import VALIDATION
 
 _MOST_PAIRS = 8
 

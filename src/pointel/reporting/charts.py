@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pointel.messages import printable
-from pointel.report.drawing import WRONG, colours
+from pointel.reporting.drawing import WRONG, colours
 
 Figure = dict[str, Any]
 
