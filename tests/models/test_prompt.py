@@ -95,3 +95,16 @@ def test_every_footprint_lies_within_the_object(image, shape, extent):
     margin = (image - shape) // 2
     for along in pixels // image, pixels % image:
         assert margin <= along.min() and along.max() < margin + shape
+
+
+@pytest.mark.parametrize("pooling", ["sum", "max"])
+@pytest.mark.parametrize("at_once", [1, 3, 16])
+def test_many_views_equal_one_at_a_time(pooling, at_once, monkeypatch):
+    monkeypatch.setattr("pointel.models.p2p.prompt._PIXELS_PER_THREAD", at_once * 30 * 30)
+    prompt = disturbed(Prompt(P2PSize(image_size=30, pooling=pooling, prompt_width=16))).eval()
+    points, grid = torch.rand(5, 60, 3), view_grid(4, 2)
+    pixels = prompt.pixels((points[:, None] @ grid.mT).flatten(0, 1))
+    together = prompt.paint(features := prompt.geometry(points), pixels)
+    for view, (image, own) in enumerate(zip(together, pixels % 900)):
+        alone = prompt.paint(features[view // 8, None], own[None])[0]
+        torch.testing.assert_close(image, alone, atol=1e-4, rtol=0)

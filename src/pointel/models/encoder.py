@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from pointel.config import Precision
 
-_PIXELS_PER_THREAD, _PIXELS_ON_GPU = 10 * 224**2, 160 * 224**2
+_PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
 
 
 class Encoder(nn.Module, ABC):

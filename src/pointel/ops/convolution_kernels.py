@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pointel.ops.simd import LANES, fill, inlined, kernel, load, load_one, store
+from pointel.ops.simd import LANES, fill, inlined, kernel, load, load_one, prefetch, store
 
 _ROWS = 6  # of a product at once: their sums fill 12 of AVX2's 16 registers
-_BLOCK = 48  # tiles
+_BLOCK = 96  # tiles
 
 
 # The transforms evaluate polynomials at 0, +-A, +-B and infinity. These two round several times
@@ -112,8 +112,11 @@ def _transform_inputs(
 ) -> None:
     width, plane = x.shape[1], out.shape[1]
     for t in range(len(tiles)):
+        ahead = tiles[min(t + 1, len(tiles) - 1)]
         for c in range(0, width, LANES):
             for i in range(6):
+                for j in range(2, 6):
+                    prefetch(x, rows[np.uint64(ahead + i * line + j)] * width + c)
                 at = np.uint64(tiles[t] + i * line)
                 pixels = (
                     _pixel(x, rows[at], c),
@@ -166,6 +169,10 @@ def _write_outputs(
 ) -> None:
     plane = products.shape[1]
     for t in range(len(tiles)):
+        ahead = tiles[min(t + 3, len(tiles) - 1)]
+        for i in range(1, 5):
+            for j in range(1, 5):
+                prefetch(y, rows[np.uint64(ahead + i * line + j)] * y.shape[1] + channel)
         for j in range(6):
             column = _to_output(_six(products, j * plane + t * LANES, 6 * plane))
             for i in range(4):

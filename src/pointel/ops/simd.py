@@ -79,6 +79,19 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring an offset into the cache. One that is out of bounds does no harm."""
+
+    def build(context: Any, builder: Any, *call: Any) -> None:
+        pointer = builder.bitcast(_pointer(context, builder, *call), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return (types.none(array, types.intp), build) if _is_floats(array) else None
+
+
+@intrinsic
 def fill(_: Any, value: Any) -> Any:
     return _VECTOR(types.float32), lambda _, builder, __, values: _repeated(builder, values[0])
 

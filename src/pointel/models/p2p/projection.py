@@ -46,9 +46,9 @@ def pixels_of(posed: Tensor, image_size: int, object_size: int) -> Tensor:
     return (image * image_size + row) * image_size + column
 
 
-def footprint(pixels: Tensor, image_size: int) -> Tensor:
-    """[V, N, 9]: the 3 x 3 pixels that each point writes to."""
-    step = torch.arange(-1, 2, device=pixels.device)
+def footprint(pixels: Tensor, image_size: int, reach: int = 1) -> Tensor:
+    """[V, N, 9]: the 3 x 3 pixels that each point writes to; or a wider square."""
+    step = torch.arange(-reach, reach + 1, device=pixels.device)
     return pixels[..., None] + (step[:, None] * image_size + step).flatten()
 
 

@@ -12,7 +12,7 @@ from pointel.models.p2p.projection import pixels_of, whole_canvas
 from pointel.ops.render import standardise
 from pointel.ops.threads import has_kernel
 
-_LIFTED = 8
+_LIFTED, _VIEWS_FOR_STAMPS = 8, 6
 _PIXELS_PER_THREAD = 60_000  # coloured at once in evaluation, so that they stay in the cache
 
 
@@ -76,21 +76,28 @@ class Prompt(nn.Module):
             canvas = whole_canvas(features, pixels, side, self.size.pooling)
             colours = self._colours(F.relu(canvas + self.smooth(canvas)).permute(0, 2, 3, 1))
             return colours.to(features.dtype).permute(0, 3, 1, 2)
-        at_once = torch.get_num_threads() * max(1, _PIXELS_PER_THREAD // side**2)
+        with torch.autocast("cpu", enabled=False):
+            return self._paint_in_batches(features, pixels)
+
+    def _paint_in_batches(self, features: Tensor, pixels: Tensor) -> Tensor:
+        area, views = self.size.image_size**2, len(pixels) // len(features)
+        at_once = torch.get_num_threads() * max(1, _PIXELS_PER_THREAD // area)
         if self.smooth[1].training or len(pixels) <= at_once:
             return self._paint_sparsely(features, pixels)
-        shapes, parts = torch.arange(len(pixels)) // (len(pixels) // len(features)), []
-        for start in range(0, len(pixels), at_once):
-            some = slice(start, start + at_once)
-            parts.append(
-                self._paint_sparsely(features[shapes[some]], pixels[some] - start * side**2)
-            )
+        worth_stamps = self.size.pooling == "sum" and views >= _VIEWS_FOR_STAMPS
+        parts, done = [], 0
+        for own in features.split(max(1, at_once // views)):
+            stamps = sparse.stamps_of(self.smooth, own) if worth_stamps else None
+            for some in pixels[done : done + len(own) * views].split(at_once):
+                parts.append(self._paint_sparsely(own, some - done * area, stamps))
+                done += len(some)
         return torch.cat(parts)
 
-    @torch.autocast("cpu", enabled=False)
-    def _paint_sparsely(self, features: Tensor, pixels: Tensor) -> Tensor:
-        size = self.size
-        values, rows = sparse.smoothed(self.smooth, features, pixels, size.image_size, size.pooling)
+    def _paint_sparsely(
+        self, features: Tensor, pixels: Tensor, stamps: Tensor | None = None
+    ) -> Tensor:
+        side, pooling = self.size.image_size, self.size.pooling
+        values, rows = sparse.smoothed(self.smooth, features, pixels, side, pooling, stamps)
         colours = self._colours(values).gather(0, rows.view(-1, 1).expand(-1, 3))
         return colours.view(*rows.shape, 3).permute(0, 3, 1, 2)
 

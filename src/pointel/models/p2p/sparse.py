@@ -22,8 +22,24 @@ _KINDS, _INSIDE = 9, 4
 _REACH = 3  # a footprint's, and one for each convolution
 
 
+def stamps_of(block: nn.Sequential, features: Tensor) -> Tensor:
+    """[B, N x 25, C]: what the first convolution makes of each point's footprint alone.
+
+    With sum pooling its output is the sum of these, and they are the same for every view.
+    """
+    weight = block.get_parameter("0.weight")
+    spread = F.conv2d(F.pad(weight.flatten(0, 1)[:, None], (2, 2, 2, 2)), torch.ones(1, 1, 3, 3))
+    spread = spread.flip(2, 3).view(*weight.shape[:2], 25).permute(2, 0, 1).flatten(0, 1)
+    return F.linear(features, spread).view(len(features), -1, len(weight))
+
+
 def smoothed(
-    block: nn.Sequential, features: Tensor, pixels: Tensor, size: int, pooling: Pooling
+    block: nn.Sequential,
+    features: Tensor,
+    pixels: Tensor,
+    size: int,
+    pooling: Pooling,
+    stamps: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """relu(canvas + block(canvas)) as rows [P, C], and each pixel's row [V, size, size]."""
     first, first_norm, _, second, second_norm = block
@@ -37,7 +53,10 @@ def smoothed(
     rows = torch.where(stored, rows, kinds + count).long()
 
     canvas = scatter(features, rows.take(footprint(pixels, size)), count + _KINDS, pooling)
-    mixed = convolve_rows(canvas, first.weight, layout)
+    if stamps is None:
+        mixed = convolve_rows(canvas, first.weight, layout)
+    else:
+        mixed = _stamped(stamps, pixels, rows, count)
     scale, shift = scale_and_shift(first_norm, lambda: _statistics(moments(mixed), total))
     # Less its value on an empty canvas, the hidden layer is zero wherever it is not stored.
     empty = shift.relu()
@@ -60,6 +79,17 @@ def smoothed(
 
     scale, shift = scale_and_shift(second_norm, measure)
     return rectify(mixed, scale, shift + inside * scale, skip=canvas), rows
+
+
+def _stamped(stamps: Tensor, pixels: Tensor, rows: Tensor, count: int) -> Tensor:
+    views, size, _ = rows.shape
+    # What falls outside an image goes to a spare row of that image's own.
+    padded = (count + _KINDS + torch.arange(views))[:, None, None].repeat(1, size + 2, size + 2)
+    padded[:, 1:-1, 1:-1] = rows
+    line = pixels // size
+    centres = (line + 2 * (line // size) + 1) * (size + 2) + pixels % size + 1
+    places = padded.take(footprint(centres, size + 2, reach=2)).view(views, -1, 1)
+    return scatter(stamps, places, count + _KINDS + views)[:-views]
 
 
 def _statistics(sums: Tensor, count: int) -> Statistics:
