@@ -129,3 +129,9 @@ def test_demo(cli, tmp_path, monkeypatch, reports):
     code, again, _ = cli(*arguments)
     assert code == 0 and "synthetic" in again and again.endswith(result["report"] + "\n")
     assert (tmp_path / "run/report.html").exists() and (tmp_path / "parts-run/report.html").exists()
+
+
+def test_report(trained, cli, tmp_path):
+    code, out, _ = cli("report", trained, "--out", tmp_path / "run.html", "--json")
+    assert code == 0 and json_lines(out) == [{"out": str(tmp_path / "run.html")}]
+    assert "Learning curves" in (tmp_path / "run.html").read_text()

@@ -7,6 +7,7 @@ from pathlib import Path
 from helpers import cloud, save
 from trimesh import PointCloud
 
+import pointel
 from pointel import config
 from pointel.cli import app
 
@@ -43,3 +44,14 @@ def test_flags_exist():
     }
     text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     assert set(re.findall(r"(?<![\w-])--([a-z][\w-]*)", text)) - launchers <= known
+
+
+def test_documented_functions_exist():
+    table = (ROOT / "docs/python.md").read_text().partition("| function |")[2].partition("\n\n")[0]
+    names = {
+        name
+        for row in table.split("\n")[2:]
+        for name in re.findall(r"`(\w+)\(", row.split(" | ")[0])
+    }
+    assert names == {name for name in pointel.__all__ if name in names} and "report" in names
+    assert all(callable(getattr(pointel, name)) for name in names)

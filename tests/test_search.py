@@ -70,6 +70,8 @@ def test_an_update_does_only_what_changed(trained, data, tmp_path, embedded, mon
     assert match.name == str(data / "rod/00.npy") and match.score == pytest.approx(1, abs=1e-5)
     assert update([cloud("rod", 52), cloud("rod", 53)])[0] == [14, 2, 0, 0]
     assert update(cloud("rod", 52)) == ([14, 0, 0, 0], 0)
+    update(cloud("rod", 54))
+    assert pointel.search(tmp_path / "index", cloud("rod", 54))[0].matches[0].name == "input 2"
 
 
 def test_the_wrong_model_is_refused_and_the_right_one_is_kept(trained, pretrained, data, tmp_path):
@@ -103,8 +105,8 @@ def test_files_that_are_no_index(trained, data, tmp_path):
     whole = index.read_bytes()
     for content in b"my notes", whole[:-9], (trained / "model.safetensors").read_bytes():
         (tmp_path / "other").write_bytes(content)
-        with pytest.raises(PointelError, match="is no pointel index, or is damaged"):
-            pointel.index(trained, data, tmp_path / "other")
+        with pytest.raises(PointelError, match=r"is no pointel index|is damaged"):
+            pointel.index(trained, data, tmp_path / "other", overwrite=len(content) < 99)
         assert (tmp_path / "other").read_bytes() == content
     with safe_open(index, "pt") as file:
         note = json.loads(file.metadata()["pointel_index"]) | {"format_version": 99}
@@ -171,3 +173,18 @@ def test_retrieval_scores_worked_out_by_hand(shapes, monkeypatch, tmp_path):
     scores = pointel.evaluate(pointel.create("vipformer-tiny"), tmp_path, protocol="retrieval")
     assert scores["accuracy"] == 1 / 2
     assert scores["mean_average_precision"] == pytest.approx(((1 + 2 / 3) / 2 + 1 / 2) / 2)
+
+
+def test_an_index_of_a_self_contained_run_needs_nothing_else(weights, data, tmp_path):
+    file = shutil.copy(weights(VIT), tmp_path / "w.safetensors")
+    pointel.create(f"views:{VIT}", weights=file).save(tmp_path / "run", self_contained=True)
+    pointel.index(tmp_path / "run", data / "rod", tmp_path / "index")
+    file.unlink(), shutil.rmtree(tmp_path / "run")
+    assert pointel.search(tmp_path / "index", cloud("rod", 2))[0].matches[0].name.endswith("02.npy")
+
+
+def test_results_never_replace_an_indexed_file(trained, tmp_path):
+    np.savetxt(tmp_path / "a.csv", cloud(), delimiter=",")
+    pointel.index(trained, tmp_path / "a.csv", tmp_path / "index")
+    with pytest.raises(PointelError, match="is one of the inputs"):
+        pointel.duplicates(tmp_path / "index", out=tmp_path / "a.csv")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import laspy
@@ -133,7 +134,12 @@ def test_inputs_are_never_overwritten(run, cli, tmp_path):
     for out in tmp_path / "a.npz", tmp_path / "link.npz", tmp_path:
         code, _, error = cli("predict", run, tmp_path / "a.npz", "--out", out)
         assert code == 1 and "is one of the inputs" in error
+    with pytest.raises(PointelError, match="is one of the inputs"):
+        pointel.predict(run, pointel.read(tmp_path / "a.npz"), out=tmp_path / "a.npz")
+    other = save(tmp_path / "new/a.xyz", mushroom(2)[0])
+    assert "is in the way" in cli("predict", run, other, "--out", tmp_path, "--suffix", "npz")[2]
     assert (tmp_path / "a.npz").read_bytes() == before
+    assert [cli("predict", run, other, "--out", tmp_path)[0] for _ in range(2)] == [0, 0]
 
 
 def test_a_folder_of_files(run, cli, tmp_path):
@@ -312,3 +318,47 @@ def test_real_shapenetpart(real_data, tmp_path):
     scores = cars.metrics["test"]
     assert cars.classes == [f"Car {n}" for n in range(1, 5)]
     assert (scores["count"], scores["points"]) == (40, 40 * 2048) and scores["accuracy"] > 0.6
+
+
+@pytest.mark.parametrize("layout", ["named", "seg"])
+def test_a_file_without_the_sets_labels_does_not_offer_another_field(layout, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for seed in range(6):
+        points, labels = mushroom(seed)
+        table, header = np.c_[points, np.arange(300) % 5], "x y z scanner"
+        if seed and layout == "named":
+            table, header = np.c_[table, labels], header + " label"
+        elif seed:
+            np.savetxt(data / f"{seed}.seg", labels, "%d")
+        np.savetxt(data / f"{seed}.xyz", table, header=header * (layout == "named"), comments="")
+    model = pointel.train(data, tmp_path / "run", epochs=1, **TINY)
+    assert model.classes == ["7", "1000"] and all("0.xyz" not in s for s in model.splits.values())
+
+
+@pytest.mark.parametrize("header", ["id,label", "label,name", "Part ID,Part Name"])
+def test_site_folders_and_part_name_headers(header, tmp_path):
+    for seed in range(10):
+        save(tmp_path / f"data/site{seed}/scan.xyz", np.column_stack(mushroom(seed)))
+    (tmp_path / "data/part_names.csv").write_text(f"{header}\n{STEM},stem\n")
+    (tmp_path / "mine.toml").write_text("batch_size = 4\n[segment]\nbatch_size = 3")
+    settings = TOY | {"recipe": tmp_path / "mine.toml", "categories": False, "epochs": 1}
+    model = pointel.train(tmp_path / "data", tmp_path / "run", task="segment", **settings)
+    assert model.classes == ["stem", "1000"]
+    assert model.metrics["shapes"] == {"train": 7, "val": 1, "test": 2}
+    assert pointel.train(tmp_path / "data", tmp_path / "run", resume=True, **settings).classes
+
+
+def test_test_shapes_of_an_unseen_category_are_left_out(tmp_path):
+    for first, folder in enumerate(["train/a", "train/b", "test/a", "test/c"]):
+        for seed in range(10 * first, 10 * first + 3):
+            save(tmp_path / f"data/{folder}/{seed}.xyz", np.column_stack(mushroom(seed)))
+    model = pointel.train(tmp_path / "data", tmp_path / "run", epochs=1, **TINY)
+    assert (
+        model.metrics["test"]["count"] == pointel.evaluate(model, tmp_path / "data")["count"] == 3
+    )
+
+
+def test_a_version_1_run_starts_a_segmenter_of_the_usual_width(data, tmp_path):
+    start = Path(__file__).parent / "runs/v1"
+    model = pointel.train(data, tmp_path, task="segment", init=start, epochs=0)
+    assert model.blueprint.architecture.head_width == 128

@@ -20,6 +20,7 @@ from pointel.api import (
     predict,
     pretrain,
     read,
+    report,
     search,
     train,
 )
@@ -61,6 +62,7 @@ __all__ = [
     "predict",
     "pretrain",
     "read",
+    "report",
     "search",
     "train",
 ]

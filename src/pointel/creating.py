@@ -10,7 +10,7 @@ from pointel import models
 from pointel.config import ModelSettings, Parts, UseSettings, validated
 from pointel.engine.run import RunFolder
 from pointel.errors import PointelError
-from pointel.messages import some
+from pointel.messages import first_line, some
 from pointel.model import Model
 
 _HUB_ID = re.compile(r"(?:hf:)?(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w./-]+))?")
@@ -88,8 +88,7 @@ def _downloaded(name: str, repository: str, revision: str | None) -> Path:
             )
         )
     except Exception as error:  # the hub client's errors share no base
-        cause = str(error).strip().partition("\n")[0][:200]
         raise PointelError(
             f"{name}: is no folder here, and could not be fetched from the Hugging Face Hub "
-            f"({cause}); check the name, the network and `hf auth login`"
+            f"({first_line(error)}); check the name, the network and `hf auth login`"
         ) from None

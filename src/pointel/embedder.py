@@ -1,6 +1,7 @@
 """Any encoder as a scikit-learn transformer."""
 
 import os
+from collections.abc import Iterator, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -35,8 +36,10 @@ class Embedder(TransformerMixin, BaseEstimator):
         """X has a path, `Shape` or [N, 3] array for each sample, or is one column of them."""
         if getattr(X, "shape", ())[1:] == (1,):
             X = np.asarray(X, object)[:, 0]
+        if isinstance(X, Iterator):
+            X = list(X)
         sources = list_inputs(X)
-        if not isinstance(X, str | os.PathLike) and len(sources) != len(X):
+        if isinstance(X, Sized) and not isinstance(X, str) and len(sources) != len(X):
             raise PointelError(
                 f"{len(X)} samples gave {len(sources)} shapes; give one shape for each"
             )

@@ -57,4 +57,16 @@ def _destinations(sources: list[Source], out: Path, suffix: str | None) -> dict[
     else:
         targets = {source.name: out for source in sources}
     refuse_to_overwrite(targets.values(), sources)
+    for target in targets.values():
+        if target != out and target.exists() and not _is_labelled_output(target):
+            raise PointelError(
+                f"{target}: is in the way, and is no prediction; choose another --out"
+            )
     return targets
+
+
+def _is_labelled_output(file: Path) -> bool:
+    try:
+        return any("confidence" in name for name in io.read(file).fields)
+    except PointelError:
+        return False

@@ -30,6 +30,11 @@ def some(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, names[:most])) + rest
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0][:200]
+
+
 @contextmanager
 def progress_bar(title: str, wanted: bool = True) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done. The bar shows only on a terminal."""

@@ -67,6 +67,11 @@ class Model:
     def classes(self) -> list[str]:
         return list(self.blueprint.classes)
 
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether its run holds the image model's weights."""
+        return bool(self._folder and self._folder.image_model.exists())
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """What training measured, as in the run's `metrics.json`."""
@@ -155,7 +160,7 @@ class Model:
         """
         folder, splits = RunFolder(Path(out)), self.splits
         if self_contained is None:
-            self_contained = bool(self._folder and self._folder.image_model.exists())
+            self_contained = self.is_self_contained
         folder.check_free(overwrite)
         with folder.claimed():
             folder.check_free(overwrite)

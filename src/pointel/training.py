@@ -16,7 +16,7 @@ from pointel.config import (
     validated,
     with_recipe,
 )
-from pointel.data.record import Recorded, changes, learned_from
+from pointel.data.record import Record, Recorded, changes, learned_from
 from pointel.data.splits import Splits
 from pointel.engine.inference import infer_rows
 from pointel.engine.journal import require_tensorboard
@@ -43,7 +43,11 @@ _MAY_CHANGE_ON_RESUME = _OF_THE_COMMAND | {"report", "tensorboard", "skip_bad", 
 def fit(
     kind: type[FitSettings], data: Path, out: Path, keywords: Mapping[str, Any], started: float
 ) -> Model:
-    given, folder = with_recipe(kind, keywords), RunFolder(out)
+    folder = RunFolder(out)
+    is_resumed = "recipe" in keywords and keywords.get("resume") and folder.holds_work
+    if is_resumed and kind is not PretrainSettings and folder.read_config()[0].parts:
+        keywords = {"task": "segment", **keywords}  # which a recipe depends on
+    given = with_recipe(kind, keywords)
     asked = validated(kind, given)
     workers = Workers(asked.device)
     settings, resumed = workers.on_first(lambda: _settle(asked, folder))
@@ -52,6 +56,8 @@ def fit(
     inherited = workers.on_first(lambda: _inherited(settings, folder if resumed else None))
     blueprint, task, record = build_task(data, settings, inherited)
     origin = resumed or _start(settings, blueprint, task, data)
+    if settings.init and not resumed:
+        workers.on_first(lambda: _note_pretraining_overlap(settings, record))
     for value in task.frozen:  # not sooner, as `transfer` counts what can be trained
         value.requires_grad_(False)
     budget = Budget.after_training(settings.minutes)
@@ -148,6 +154,15 @@ def _inherited(settings: FitSettings, resumed: RunFolder | None) -> list[Recorde
     if resumed or donor.read_config()[0].task == "pretrain":
         return list(record.get("init", {}).values())
     return learned_from(record)
+
+
+def _note_pretraining_overlap(settings: FitSettings, record: Record) -> None:
+    assert settings.init
+    known = {shape.signature for shape in learned_from(RunFolder(settings.init).read_splits())}
+    if count := sum(shape.signature in known for shape in record["test"].values()):
+        say(
+            f"{settings.init} was pretrained on {count:,} of the test shapes, without their labels."
+        )
 
 
 def _start(settings: FitSettings, blueprint: Blueprint, task: Task, data: Path) -> Origin:

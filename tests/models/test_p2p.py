@@ -255,7 +255,13 @@ def test_an_imported_checkpoint_votes_as_the_baseline(
     stored, prompt, rest = as_released(name, 40, head)
     state = {prefix + key: value for key, value in stored.items()}
     torch.save(
-        {"epoch": 300, "state_dict": state, "optimizer": {"state": {}}}, tmp_path / "p2p.pth"
+        {
+            "epoch": 300,
+            "best_acc_cls": np.float64(91.6),
+            "state_dict": state,
+            "optimizer": {"state": {}},
+        },
+        tmp_path / "p2p.pth",
     )
     sizes = flags(model=f"p2p:{name}", image_size=size, points=200)
     assert cli("import-p2p", tmp_path / "p2p.pth", "--out", tmp_path / "run", *sizes)[0] == 0
@@ -394,3 +400,28 @@ def test_real_weights_tell_real_shapes_apart(real_data):
     vectors = torch.from_numpy(pointel.embed("views", [*files[0], *files[1]]))
     nearest = torch.cdist(vectors, vectors).fill_diagonal_(np.inf).argmin(1)
     assert vectors.shape == (6, 768) and (nearest // 3).tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_weights_behind_a_link_and_within_the_run_that_is_replaced(
+    shapes, weights, tmp_path, monkeypatch, offline
+):
+    (tmp_path / "link.safetensors").symlink_to(shutil.copy(weights(RESNET), tmp_path / "blob"))
+    (tmp_path / "here").mkdir(), monkeypatch.chdir(tmp_path / "here")
+    settings = {"model": P2P, "epochs": 1, **SMALL}
+    pointel.train(shapes, "../run", weights="../link.safetensors", self_contained=True, **settings)
+    (tmp_path / "blob").unlink()
+    pointel.train(
+        shapes, "../run", weights="../run/image-model.safetensors", overwrite=True, **settings
+    )
+    assert pointel.load("../run").predict(cloud())
+
+
+def test_shared_batch_norm_keeps_timms_activations(weights):
+    from pointel.engine.workers import with_shared_batch_norm
+
+    name = "test_efficientnet.r160_in1k"
+    network = pointel.create(f"p2p:{name}", classes=2, weights=weights(name), **SMALL).network
+    before = network(points := torch.randn(2, 64, 3))
+    shared = with_shared_batch_norm(network).eval()
+    assert isinstance(shared.encoder.prompt.smooth[1], nn.SyncBatchNorm)
+    torch.testing.assert_close(shared(points), before)

@@ -27,7 +27,13 @@ from pointel.io import label_files
 from pointel.messages import progress_bar, say
 
 _RECORD = np.dtype(
-    [("stamp", "u8"), ("digest", "u8"), ("source_rows", "i8"), ("signature", "f4", identity.LENGTH)]
+    [
+        ("stamp", "u8"),
+        ("digest", "u8"),
+        ("source_rows", "i8"),
+        ("signature", "f4", identity.LENGTH),
+        ("fields", "S200"),
+    ]
 )
 
 
@@ -68,6 +74,7 @@ class Cache:
         digests: a checksum of each one's prepared points, with their part ids.
         signatures: see `identity`.
         source_rows: how many points or vertices each file holds.
+        fields: see `Prepared`.
     """
 
     def __init__(
@@ -100,6 +107,7 @@ class Cache:
         self.digests = records["digest"][self._slots]
         self.signatures = records["signature"][self._slots]
         self.source_rows = records["source_rows"][self._slots]
+        self.fields = records["fields"][self._slots]
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """float32 [len(rows), points, channels]."""
@@ -153,7 +161,15 @@ class Cache:
                     if result.ids is not None:
                         slot = np.hstack([slot, result.ids[:, None].view(np.float32)])
                     file.write(slot.data)
-                    added.append((stamp, digest(slot), result.source_rows, result.signature))
+                    added.append(
+                        (
+                            stamp,
+                            digest(slot),
+                            result.source_rows,
+                            result.signature,
+                            result.fields.encode(errors="replace"),
+                        )
+                    )
                 show(done / len(missing))
         records = np.concatenate([records, np.array(added, _RECORD)])
         with replacing(self._index) as index:

@@ -82,7 +82,7 @@ def refuse_to_overwrite(outs: Iterable[Path], sources: list[Source]) -> None:
 
     if not (present := [out for out in outs if out.exists()]):
         return
-    paths = {Path(s.content.path) for s in sources if isinstance(s.content, Entry)}
+    paths = {Path(c.path) for _, c in sources if isinstance(c, Entry | io.Shape) and c.path}
     inputs = {identity(path) for path in paths if path.exists()}
     for out in present:
         if out.is_dir():

@@ -1,6 +1,7 @@
 """A data set's part labels: which parts there are, their names, and each category's own."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,16 @@ from pointel.messages import say, some
 
 MOST_PARTS = 1000
 _ROWS_AT_ONCE = 256
-_COLUMNS = {"id": ("label", "part_id", "label_id", "index"), "name": ("part", "part_name")}
+_ID, _NAME = ("part_id", "label_id", "index"), ("part_name", "label_name")
+_EITHER = "label", "part", "class"  # as in "id,label" or "label,name"
 
 
 def open_labelled(
-    path: Path, preparation: Preparation, labelling: Labelling, skip_bad: bool
+    path: Path,
+    preparation: Preparation,
+    labelling: Labelling,
+    skip_bad: bool,
+    by_category: bool = True,
 ) -> tuple[Dataset, list[np.ndarray]]:
     """The data set, and the distinct part ids among each shape's prepared points."""
     dataset = Dataset.open_checked(path, preparation, skip_bad, labelling)
@@ -29,6 +35,9 @@ def open_labelled(
         for block in blocks
         for ids in dataset.cache.take_labelled(block)[1]
     ]
+    if labelling.field is None:
+        for row in _misread(dataset, found):
+            found[row] = found[row][:0]
     bare = [entry.name for entry, ids in zip(dataset.entries, found) if not len(ids)]
     if len(bare) == len(found):
         raise PointelError(
@@ -43,8 +52,19 @@ def open_labelled(
             "objects or points, name the field of the parts with --label-field"
         )
     has_parts = np.array([len(ids) > 0 for ids in found])
-    dataset.labels = np.where(has_parts, dataset.labels.clip(0), -1)
+    dataset.labels = np.where(has_parts, dataset.labels.clip(0) * by_category, -1)
     return dataset, found
+
+
+def _misread(dataset: Dataset, found: list[np.ndarray]) -> list[int]:
+    """Files that lack the set's labels, and offer a field that most others have beside theirs."""
+    fields = [text.decode(errors="replace").split("\n") for text in dataset.cache.fields.tolist()]
+    labelled = [row for row, ids in enumerate(found) if len(ids)]
+    used = Counter(fields[row][0] for row in labelled)
+    passed = Counter(name for row in labelled for name in fields[row][1:])
+    if kept := [name for name, count in used.most_common() if passed[name] < count]:
+        say(f"Taking the part labels from {some([repr(name) for name in kept])}")
+    return [row for row in labelled if kept and fields[row][0] not in kept]
 
 
 def find_parts(
@@ -87,7 +107,7 @@ def _names(folder: Path) -> dict[int, str]:
     if len(tables) > 1:
         raise PointelError(f"{folder}: has several lists of part names, {some(tables)}; keep one")
     names: dict[int, str] = {}
-    for row in io.read_table(tables[0], _COLUMNS, required=["id", "name"]) if tables else []:
+    for row in _name_rows(tables[0]) if tables else []:
         where = f"{tables[0]}: line {row['line']}"
         try:
             part = int(row["id"].removesuffix(".0"))
@@ -96,3 +116,13 @@ def _names(folder: Path) -> dict[int, str]:
         if names.setdefault(part, row["name"]) != row["name"]:
             raise PointelError(f"{where}: part {part} is listed before, with another name")
     return names
+
+
+def _name_rows(table: Path) -> list[dict[str, str]]:
+    try:
+        return io.read_table(table, {"id": _ID, "name": _NAME}, ["id", "name"])
+    except PointelError:
+        for ids, names in (_ID, _NAME + _EITHER), (_ID + _EITHER, _NAME):
+            with suppress(PointelError):
+                return io.read_table(table, {"id": ids, "name": names}, ["id", "name"])
+        raise

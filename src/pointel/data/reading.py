@@ -25,6 +25,7 @@ class Prepared(NamedTuple):
     source_rows: int
     signature: np.ndarray | None
     ids: np.ndarray | None
+    fields: str  # a line for the field of the ids, and one for each that was passed over
 
 
 def prepare_entries(
@@ -87,7 +88,8 @@ def _run(
             shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
             points, _, ids = sample(shape, preparation, entry.location, labels)
             signature = identity.signature(shape, points, preparation) if signed else None
-            results.append(Prepared(points, len(shape.points), signature, ids))
+            fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []
+            results.append(Prepared(points, len(shape.points), signature, ids, "\n".join(fields)))
         except PointelError as error:
             results.append(PointelError(str(error)))  # a traceback would keep the file's arrays
     return results

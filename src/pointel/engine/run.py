@@ -118,7 +118,9 @@ class RunFolder:
     ) -> None:
         """A finished run that is here is kept in `replaced` until the new one is finished."""
         published, source = None, blueprint.image_model
-        if source and (self_contained or source.file == str(self.image_model.absolute())):
+        given = Path(source.file) if source and source.file else None
+        is_own = given and given.resolve() == self.image_model.resolve()
+        if source and (self_contained or is_own):
             published, blueprint = fetch(source)[0], _with_file(blueprint, None)
         files = [*self._files, *([self.report] if self.has_report else [])]
         with writing(self.path):

@@ -25,6 +25,8 @@ def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[
     same = given.get("model", blueprint.model) == blueprint.model
     if same:
         sizes = blueprint.architecture.model_dump(exclude=_NOT_INHERITED)
+        if not blueprint.parts:
+            sizes.pop("head_width", None)
         settings |= {"model": blueprint.model, **sizes}
     if file := folder.image_model_file(blueprint.image_model):
         settings |= {"weights": file, "self_contained": file == folder.image_model.absolute()}

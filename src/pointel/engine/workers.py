@@ -10,6 +10,7 @@ from torch import nn
 
 from pointel.engine.devices import choose_device
 from pointel.errors import PointelError
+from pointel.models.image.backbone import backbone_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,7 +43,7 @@ class Workers:
         if self.count == 1:
             return module
         if self.device.type == "cuda":
-            module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
+            module = with_shared_batch_norm(module)
         from accelerate import DistributedDataParallelKwargs
 
         self._accelerator.ddp_handler = DistributedDataParallelKwargs(
@@ -86,6 +87,14 @@ class Workers:
         if self.count > 1:
             for buffer in module.buffers():
                 torch.distributed.broadcast(buffer, 0)
+
+
+def with_shared_batch_norm(module: nn.Module) -> nn.Module:
+    if backbone_of(module):  # torch's own would drop the activation from timm's BatchNormAct2d
+        from timm.layers import convert_sync_batchnorm
+
+        return convert_sync_batchnorm(module)
+    return nn.SyncBatchNorm.convert_sync_batchnorm(module)
 
 
 def _leave() -> None:

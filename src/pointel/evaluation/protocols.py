@@ -21,7 +21,7 @@ from pointel.model import Model
 from pointel.models.networks import Segmenter
 from pointel.tasks.part_scores import part_scores
 from pointel.tasks.scores import class_scores, linear_svm
-from pointel.tasks.segment import category_places, tally_files
+from pointel.tasks.segment import category_places, of_known_category, tally_files
 
 _QUERIES = 20
 
@@ -67,6 +67,7 @@ def _parts(
     labelling = parts.labelling.model_copy(update={k: v for k, v in given.items() if v is not None})
     dataset, _ = open_labelled(data, model.preparation, labelling, settings.skip_bad)
     rows = rows_to_score(dataset, model)
+    rows = rows if settings.category else of_known_category(parts, dataset, rows)
     categories = category_places(parts, dataset, rows, settings.category)
     infer = partial(infer_rows, workers=workers)
     tallies = tally_files(infer, network, parts, dataset, rows, categories)
@@ -93,16 +94,19 @@ def _own_head(
     return rows, class_scores(np.array([places[name] for name in labels]), predicted, model.classes)
 
 
-def _linear(
-    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
-) -> tuple[np.ndarray, dict[str, Any]]:
+def _embedded_splits(model: Model, dataset: Dataset, workers: Workers) -> list[np.ndarray]:
+    """The train and test rows, and then the embeddings of each."""
     train, _, test = probe_splits(dataset, model)
     if len(np.unique(dataset.labels[train])) < 2:
         raise PointelError(f"{dataset.path}: a probe needs training shapes of two classes or more")
-    known, unknown = (
-        infer_rows(model.network.encoder, dataset.cache, rows, workers=workers)
-        for rows in (train, test)
-    )
+    encoder, cache = model.network.encoder, dataset.cache
+    return [train, test, *(infer_rows(encoder, cache, r, workers=workers) for r in (train, test))]
+
+
+def _linear(
+    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
+) -> tuple[np.ndarray, dict[str, Any]]:
+    train, test, known, unknown = _embedded_splits(model, dataset, workers)
     predicted = linear_svm(known, dataset.labels[train], unknown)
     return test, class_scores(dataset.labels[test], predicted, dataset.classes)
 
@@ -111,15 +115,8 @@ def _retrieval(
     model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Each test shape is a query against the train split, ranked as `search` ranks."""
-    train, _, test = probe_splits(dataset, model)
-    known, queries = (
-        F.normalize(
-            torch.from_numpy(
-                infer_rows(model.network.encoder, dataset.cache, rows, workers=workers)
-            )
-        )
-        for rows in (train, test)
-    )
+    train, test, *embeddings = _embedded_splits(model, dataset, workers)
+    known, queries = (F.normalize(torch.from_numpy(each)) for each in embeddings)
     labels, firsts, precisions = torch.from_numpy(dataset.labels), [], []
     for block, truth in zip(queries.split(256), labels[test].split(256)):
         ranked = labels[train][(block @ known.T).argsort(dim=1, descending=True, stable=True)]

@@ -13,6 +13,7 @@ import pointel
 from pointel.atomic import replacing
 from pointel.engine.inference import infer
 from pointel.errors import PointelError
+from pointel.messages import first_line
 from pointel.model import Model
 from pointel.models.encoder import Encoder
 from pointel.models.networks import Segmenter
@@ -41,7 +42,7 @@ def export(model: Model, out: Path, embedding: bool) -> dict[str, Any]:
     try:
         graph = batched_graph(network, {k: torch.from_numpy(v) for k, v in inputs.items()}, output)
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+        cause = first_line(error.__cause__ or error)
         raise PointelError(f"{model.blueprint.model}: torch cannot export it ({cause})") from None
     for key, value in _metadata(model, embedding).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))

@@ -4,6 +4,7 @@ from pointel.io.arrays import from_array
 from pointel.io.attributes import attribute
 from pointel.io.checks import MAX_FACES, MAX_POINTS
 from pointel.io.image import IMAGE_SUFFIXES, MAX_PIXELS, read_image
+from pointel.io.label_fields import passed_over
 from pointel.io.labels import UNLABELLED, PartLabels, label_files, part_labels
 from pointel.io.reading import SUFFIXES, read
 from pointel.io.shape import Axis, Shape
@@ -26,6 +27,7 @@ __all__ = [
     "from_array",
     "label_files",
     "part_labels",
+    "passed_over",
     "read",
     "read_image",
     "read_table",

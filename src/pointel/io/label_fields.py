@@ -71,6 +71,12 @@ def candidates(shape: Shape) -> list[Field]:
     return [*varied, *others] or used or words
 
 
+def passed_over(shape: Shape, chosen: str) -> list[str]:
+    """The other fields that a file without `chosen` might have had taken for its labels."""
+    others = (each for each in all_fields(shape) if each.name != chosen)
+    return [each.name for each in others if _looks_like_ids(each.values[:SAMPLE_ROWS])]
+
+
 def _is_named(name: str) -> bool:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return any(map(LABEL_WORD.fullmatch, words)) and not any(map(ABOUT_LABELS.fullmatch, words))

@@ -1,6 +1,7 @@
 """Choose the reader for a file and check what it gives."""
 
 import os
+from dataclasses import replace
 
 from pointel.errors import PointelError
 from pointel.io import arrays, e57, gltf, las, obj, off, pcd, ply, stl, text
@@ -39,4 +40,4 @@ def read(path: str | os.PathLike[str]) -> Shape:
         if len(shape.points) == 0:
             raise PointelError("it holds no points. Check what was selected for export.")
         check_limits(len(shape.points), 0 if shape.faces is None else len(shape.faces))
-        return shape
+        return replace(shape, path=str(file.absolute()))

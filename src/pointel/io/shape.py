@@ -31,6 +31,7 @@ class Shape:
         face_fields: each per-face value, [F].
         up: the up axis that the format prescribes.
         source: what else of the file is needed to match labels to it or to write it back.
+        path: the file that it was read from.
     """
 
     points: np.ndarray
@@ -39,3 +40,4 @@ class Shape:
     face_fields: dict[str, np.ndarray] = field(default_factory=dict)
     up: Axis = "z"
     source: LasSource | PolygonSource | None = field(default=None, repr=False)
+    path: str | None = None

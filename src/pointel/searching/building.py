@@ -1,9 +1,9 @@
 """Make an index, or bring one up to date."""
 
+import itertools
 import os
 from collections import Counter
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from pointel.messages import progress_bar
 from pointel.model import Model, OnError, usable
 from pointel.models.image.backbone import trained_weights
 from pointel.models.image.weights import weights_hash
-from pointel.searching.store import Item, Store, index_file, write_store
+from pointel.searching.store import Item, Store, index_file, require_index, write_store
 
 _SHAPES_AT_ONCE = 64
 Key = tuple[str | None, int | None]
@@ -36,6 +36,8 @@ def update_index(
     blueprint = model.blueprint.model_copy(update={"preparation": model.preparation})
     with cache_folder(f"index {out.resolve()}"):  # its lock makes a second update wait
         old, vectors = [], torch.empty(0, model.network.encoder.width)
+        if out.exists():
+            require_index(out)
         if out.exists() and not overwrite:
             _require_same_model(store := Store(out), model, blueprint)
             old, vectors = store.items(), store.vectors
@@ -51,7 +53,14 @@ def update_index(
         )
         if (items or old) and items != old:
             picked = vectors[[row for _, row in found]]
-            write_store(out, picked, items, blueprint, trained_weights(model.network))
+            write_store(
+                out,
+                picked,
+                items,
+                blueprint,
+                trained_weights(model.network),
+                model.is_self_contained,
+            )
     removed = len(old) - changes["changed"] - changes["kept"]
     counts = {"added": changes["added"], "changed": changes["changed"], "removed": removed}
     return {"out": str(out), "count": len(items), **counts}
@@ -64,7 +73,7 @@ def _refreshed(
     known = {_key(item): (item, row) for row, item in enumerate(old)}
     rows = {item.digest: row for row, item in enumerate(old)}
     found = {key: pair for key, pair in known.items() if key[0] is None}
-    stale = []
+    stale, numbers = [], itertools.count(len(found))
     for source, item in _described([*_still_there(old), *sources]):
         if item.path and (pair := known.get(_key(item))) and pair[0].stamp == item.stamp:
             found[_key(item)] = pair
@@ -74,13 +83,16 @@ def _refreshed(
     results = usable(prepared, on_error)
     parts, count = [vectors], len(vectors)
     with progress_bar("Indexing") as show:
-        while batch := list(islice(results, _SHAPES_AT_ONCE)):
+        while batch := list(itertools.islice(results, _SHAPES_AT_ONCE)):
             new = []
             for place, _, points in batch:
                 item = stale[place][1]._replace(digest=digest(points))
                 if item.digest not in rows:  # or else it was only touched, moved or copied
                     rows[item.digest], count = count, count + 1
                     new.append(torch.from_numpy(points))
+                if not item.path:  # arrays are numbered through the index, not through the call
+                    was = found.get(_key(item))
+                    item = was[0] if was else item._replace(name=f"input {next(numbers)}")
                 found[_key(item)] = item, rows[item.digest]
             if new:
                 features = infer(model.network.encoder, torch.stack(new).numpy())

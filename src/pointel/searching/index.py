@@ -59,7 +59,8 @@ class Index:
         """The index's own copy of the model that made it."""
         use, blueprint = self._use, self._store.blueprint
         if source := blueprint.image_model:
-            file = use.weights or (source.file if Path(source.file or "").is_file() else None)
+            here = source.file if Path(source.file or "").is_file() else None
+            file = use.weights or (self.path if self._store.is_self_contained else here)
             source = source.model_copy(update={"file": file and str(file)})
             blueprint = blueprint.model_copy(update={"image_model": source})
         blueprint, network = models.build(models.adapted(blueprint, use), precision=use.precision)
@@ -138,6 +139,10 @@ class Index:
         """`model`, with the up axis of the indexed files in place of the queries'."""
         device = str(next(self.model.network.parameters()).device)
         return Model(self.model.blueprint, self.model.network, device)
+
+    def files(self) -> set[str]:
+        """The index's own, and those of its shapes."""
+        return {str(self.path), *(item.path for item in self._store.items() if item.path)}
 
     def source(self, row: int) -> Source:
         """An indexed shape, as an input. One whose file is gone gives an error when it is read."""

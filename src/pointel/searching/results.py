@@ -32,7 +32,9 @@ def saved(
         return find()
     if (out := Path(out)).suffix.lower() not in _SUFFIXES:
         raise PointelError(f"{out}: matches are saved as {', '.join(_SUFFIXES)}; name one")
-    refuse_to_overwrite([out], [*(queries or []), Source("", Entry("", str(index.path)))])
+    if out.exists():
+        indexed = [Source(path, Entry(path, path)) for path in index.files()]
+        refuse_to_overwrite([out], [*(queries or []), *indexed])
     _save(out, index, results := find(), queries)
     say(f"Wrote {out}")
     return results

@@ -18,10 +18,10 @@ from torch import Tensor
 from pointel.atomic import replacing
 from pointel.config import Blueprint, validated
 from pointel.errors import PointelError
-from pointel.models.image.weights import weights_hash
+from pointel.models.image.weights import WITHIN, fetch, weights_hash
 
 FORMAT_VERSION = 1
-_REBUILD = "make it again with `pointel index --overwrite`"
+_MODEL = "model/"
 
 
 class Item(NamedTuple):
@@ -41,6 +41,7 @@ class Store:
         self.path = path = index_file(path)
         if not path.exists():
             raise PointelError(f"{path}: no such index; `pointel index` makes one")
+        require_index(path)
         try:
             with safe_open(path, "pt") as file:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -52,7 +53,8 @@ class Store:
                 )
             self.vectors = tensors.pop("vectors")
             self._text, self._ends = (tensors.pop(name).numpy() for name in ("items", "ends"))
-            self.weights = {name.removeprefix("model/"): v for name, v in tensors.items()}
+            self.weights = {k[len(_MODEL) :]: v for k, v in tensors.items() if k.startswith(_MODEL)}
+            self.is_self_contained = len(self.weights) < len(tensors)
             self.blueprint = validated(Blueprint, note["model"], f"{path} is damaged")
             self._checksum = note["crc32"]
             if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
@@ -76,9 +78,18 @@ class Store:
         return [self.item(row) for row in range(len(self))]
 
     def _damaged(self, cause: object) -> PointelError:
-        return PointelError(
-            f"{self.path}: is no pointel index, or is damaged ({cause}); {_REBUILD}"
-        )
+        return PointelError(f"{self.path}: is damaged ({cause}); index again with --overwrite")
+
+
+def require_index(path: Path) -> None:
+    """Even a damaged one. Any other file may be a user's only copy."""
+    try:
+        with path.open("rb") as file:
+            if b'"pointel_index"' in file.read(64):
+                return
+    except OSError as error:
+        raise PointelError(f"{path}: cannot be read: {error.strerror}") from None
+    raise PointelError(f"{path}: is no pointel index; name another file")
 
 
 def index_file(path: Path) -> Path:
@@ -91,6 +102,7 @@ def write_store(
     items: Iterable[Item],
     blueprint: Blueprint,
     weights: Mapping[str, Tensor],
+    self_contained: bool = False,
 ) -> None:
     lines = [json.dumps(item).encode() for item in items]
     text = np.frombuffer(bytearray().join(lines), np.uint8)
@@ -98,11 +110,15 @@ def write_store(
         name: value.cpu().clone(memory_format=torch.contiguous_format)
         for name, value in weights.items()
     }
-    tensors = {f"model/{name}": value for name, value in own.items()} | {
+    tensors = {_MODEL + name: value for name, value in own.items()} | {
         "vectors": vectors,
         "items": torch.from_numpy(text),
         "ends": torch.tensor([0, *map(len, lines)]).cumsum(0),
     }
+    if self_contained and blueprint.image_model:
+        tensors |= {
+            WITHIN + k: v.contiguous().clone() for k, v in fetch(blueprint.image_model)[0].items()
+        }
     note = {
         "format_version": FORMAT_VERSION,
         "model": blueprint.model_dump(),

@@ -15,7 +15,7 @@ from pointel.data.prepare import labelled_points, sample
 from pointel.data.reading import read_entry
 from pointel.data.splits import Splits
 from pointel.errors import PointelError
-from pointel.messages import some
+from pointel.messages import say, some
 from pointel.models.networks import Segmenter
 from pointel.ops.closest import closest
 from pointel.part_ids import places_of
@@ -60,6 +60,15 @@ def category_place(parts: Parts, category: str | None) -> int:
         cause = "no category is given" if category is None else f"unknown category {category!r}"
         raise PointelError(f"{cause}; the model knows {some(names, 20)}: name one with --category")
     return names.index(category if category in names else alike[0])
+
+
+def of_known_category(parts: Parts, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows` in a category that the model knows; all of them, if none is."""
+    known = {name.casefold() for name in parts.categories}
+    mine = np.array([(dataset.entries[row].label or "").casefold() in known for row in rows], bool)
+    if mine.any() and not mine.all():
+        say(f"Left out {(~mine).sum():,} test shapes, as no training shape has their category")
+    return rows[mine] if mine.any() else rows
 
 
 def category_places(

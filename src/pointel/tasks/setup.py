@@ -15,7 +15,7 @@ from pointel.messages import say, some
 from pointel.models.networks import Contrastive, Segmenter
 from pointel.tasks.classify import Classify
 from pointel.tasks.contrast import Contrast, Probe
-from pointel.tasks.segment import Segment
+from pointel.tasks.segment import Segment, of_known_category
 from pointel.tasks.task import Task
 
 
@@ -61,7 +61,9 @@ def _segmentation(
 ) -> tuple[Blueprint, Task, Dataset, Splits]:
     preparation = models.plan(settings, parts=Parts(ids=())).preparation
     labelling = Labelling(field=settings.label_field, unlabelled=settings.unlabelled)
-    dataset, found = open_labelled(data, preparation, labelling, settings.skip_bad)
+    dataset, found = open_labelled(
+        data, preparation, labelling, settings.skip_bad, settings.categories
+    )
     splits = _labelled_splits(dataset, settings, inherited)
     if not len(splits.train):
         raise PointelError(f"{data}: has no labelled training shapes, apart from held-out ones")
@@ -69,13 +71,11 @@ def _segmentation(
     names, parts = find_parts(dataset, found, known, settings.categories)
     if len(parts.categories) > 1:
         say(f"Object categories: {some(list(parts.categories))}. Not so? Use --no-categories.")
-    if parts.categories:
-        new = np.array(
-            [dataset.entries[r].label not in parts.categories for r in splits.test], bool
-        )
-        if new.any():
-            say(f"Left out {new.sum():,} test shapes, as no training shape has their category")
-            splits = splits._replace(test=splits.test[~new])
+    test = of_known_category(parts, dataset, splits.test)
+    if parts.categories and len(test) and dataset.entries[test[0]].label not in parts.categories:
+        say("Nothing is scored, as no training shape has a test shape's category")
+        test = test[:0]
+    splits = splits._replace(test=test)
     planned = models.plan(settings, names, parts=parts)
     blueprint, network = models.build(planned, settings.seed, settings.precision)
     assert isinstance(network, Segmenter)

@@ -32,6 +32,8 @@ class Backbone(nn.Module):
         self.width = getattr(self.model, "head_hidden_size", self.model.num_features)
         described = getattr(self.model, "feature_info", [])
         self.levels = [(level["num_chs"], level["reduction"]) for level in described]
+        if size < (coarsest := max((stride for _, stride in self.levels), default=1)):
+            raise PointelError(f"{source.name}: needs an --image-size of {coarsest} or more")
         for module in self.model.modules():
             for value in module.parameters(recurse=False):
                 value.requires_grad_(tuned and "norm" in type(module).__name__.lower())

@@ -6,13 +6,25 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
 from pointel.config import ImageModel
 from pointel.errors import PointelError
+from pointel.messages import first_line
 
 Weights = dict[str, Tensor]
+WITHIN = "image-model/"  # the prefix of the weights in a file that also holds other tensors
+# Checkpoints keep their best score as one. NumPy 1 pickled it under another name.
+_SCALAR = np.float64().__reduce__()[0]
+_NUMPY_SCALARS: list[Any] = [
+    _SCALAR,
+    (_SCALAR, "numpy.core.multiarray.scalar"),
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
+]
 _GIVE_A_FILE = "give a file of its weights with --weights"
 
 
@@ -63,20 +75,24 @@ def weights_hash(weights: Weights) -> str:
 
 
 def _from_file(file: str) -> Weights:
-    from safetensors.torch import load_file
     from timm.models import clean_state_dict
 
-    path = Path(file)
-    if not path.is_file():
-        raise PointelError(f"{path}: no such file; give the image model's weights with --weights")
-    stored = load_safely(path, load_file if path.suffix.lower() == ".safetensors" else None)
-    return clean_state_dict(stored)
+    if not Path(file).is_file():
+        raise PointelError(f"{file}: no such file; give the image model's weights with --weights")
+    stored = clean_state_dict(load_safely(Path(file)))
+    within = {k.removeprefix(WITHIN): v for k, v in stored.items() if k.startswith(WITHIN)}
+    return within or stored
 
 
-def load_safely(path: Path, load: Any = None) -> Weights:
+def load_safely(path: Path) -> Weights:
     """The state dict in a file, which may wrap it as a checkpoint does. No code in it runs."""
     try:
-        stored = load(path) if load else torch.load(path, "cpu", weights_only=True)
+        with path.open("rb") as file:  # the hub's cache links to files with no suffix
+            is_safetensors = file.read(9)[8:] == b"{"
+        with torch.serialization.safe_globals(_NUMPY_SCALARS):
+            stored: Any = (
+                load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+            )
     except OSError as error:
         raise PointelError(f"{path}: cannot be read: {error.strerror or error}") from None
     except Exception as error:  # the unpickler raises almost any kind on a damaged file
@@ -110,8 +126,7 @@ def _from_hub(name: str) -> Weights:
     try:
         return load_state_dict_from_hf(description.hf_hub_id, file, weights_only=True)
     except Exception as error:  # the hub client's errors share no base
-        cause = str(error).strip().partition("\n")[0][:200]
         raise PointelError(
-            f"{name}: could not download {description.hf_hub_id} ({cause}); check the network, "
+            f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check the network, "
             f"{_GIVE_A_FILE}, or use --model vipformer-tiny, which needs no download"
         ) from None
