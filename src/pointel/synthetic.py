@@ -138,7 +138,8 @@ def write_demo_files(out: Path) -> DemoFiles:
         for seed in range(_OF_EACH_CLASS)
     }
     files |= {
-        made.chairs / f"chair_{seed:02}.ply": ("chair", seed) for seed in range(_OF_EACH_CLASS)
+        made.chairs / f"chair_{seed:02}.ply": ("chair", 1000 + seed)
+        for seed in range(_OF_EACH_CLASS)
     }
     say(f"Generating {len(files)} synthetic meshes in {out}")
     for path, (kind, seed) in (files | {made.new_file: ("mug", _OF_EACH_CLASS)}).items():

@@ -127,6 +127,6 @@ def _from_hub(name: str) -> Weights:
         return load_state_dict_from_hf(description.hf_hub_id, file, weights_only=True)
     except Exception as error:  # the hub client's errors share no base
         raise PointelError(
-            f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check the network, "
-            f"{_GIVE_A_FILE}, or use --model vipformer-tiny, which needs no download"
+            f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check the "
+            f"network, {_GIVE_A_FILE}, or use --model vipformer-tiny, which needs no download"
         ) from None
