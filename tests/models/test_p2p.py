@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -315,7 +316,7 @@ def test_bad_checkpoints(tmp_path):
 def test_views_needs_no_training(shapes, weights, cli, tmp_path):
     name, given = f"views:{VIT}", ["--weights", weights(VIT), "--json"]
     assert cli("embed", name, shapes / "rod", "--out", tmp_path / "e.npz", *given)[0] == 0
-    assert np.load(tmp_path / "e.npz")["embeddings"].shape == (12, 128)
+    assert np.load(tmp_path / "e.npz")["embeddings"].shape == (12, 512)
     for protocol in ["linear"], ["few-shot", "--ways", 3, "--shots", 3]:
         code, out, _ = cli("eval", name, shapes, *given, "--protocol", *protocol)
         assert code == 0 and json_lines(out)[0]["accuracy"] > 0.8
@@ -396,10 +397,11 @@ def test_a_grid_of_views_trains_once(shapes, weights, tmp_path):
 def test_real_weights_tell_real_shapes_apart(real_data):
     """The one test that downloads: DINOv2-S, from the hub."""
     meshes = real_data / "modelnet10_meshes"
-    files = [sorted((meshes / kind).rglob("*.off"))[:3] for kind in ("chair", "table")]
-    vectors = torch.from_numpy(pointel.embed("views", [*files[0], *files[1]]))
-    nearest = torch.cdist(vectors, vectors).fill_diagonal_(np.inf).argmin(1)
-    assert vectors.shape == (6, 768) and (nearest // 3).tolist() == [0, 0, 0, 1, 1, 1]
+    files = [file for kind in ("chair", "table") for file in sorted(meshes.glob(f"{kind}/*/*"))[:3]]
+    shapes, turn = list(map(pointel.read, files)), plain.view_rotation(1, 0).numpy()
+    copies = [replace(shape, points=7 * shape.points @ turn) for shape in shapes]
+    originals, turned = torch.from_numpy(pointel.embed("views", shapes + copies)).chunk(2)
+    assert torch.cdist(turned, originals).argmin(1).tolist() == list(range(6))
 
 
 def test_weights_behind_a_link_and_within_the_run_that_is_replaced(

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from pointel.ops import pooling
-from pointel.ops.render import render, view_rotations
+from pointel.ops.render import densified, render, view_rotations
 
 
 def outputs_and_gradients(function, patches, k, widths, low=False):
@@ -63,3 +63,11 @@ def test_the_nearer_surface_hides_the_farther_and_is_brighter():
 def test_a_sampled_surface_has_no_holes():
     torch.manual_seed(0)
     assert (view(F.normalize(torch.randn(1024, 3), dim=1))[8:24, 8:24] < 1).all()
+
+
+def test_a_repeated_cloud_is_densified_as_its_distinct_points_are():
+    points = torch.rand(1, 40, 3, generator=torch.Generator().manual_seed(0))
+    once, repeated = densified(points), densified(points.repeat(1, 3, 1))
+    assert once.shape == (1, 49 * 40, 3) and repeated.equal(once.repeat(1, 3, 1))
+    few = densified(points[:, :3].repeat(1, 6, 1))
+    assert few.amin() >= points[:, :3].amin() - 1e-6 and few.amax() <= points[:, :3].amax() + 1e-6

@@ -7,22 +7,20 @@ every image model from having to trace with a symbolic size.
 import logging
 import warnings
 from collections.abc import Sequence
-from typing import no_type_check
+from typing import Any
 
 import onnx
 import torch
 from onnx import helper
-from onnxscript import FLOAT, INT64, script
-from onnxscript import opset18 as op
+from onnxscript import FLOAT, INT64, opset18, script
 from torch import Tensor, nn
 
 from pointel.ops.plain import traced_farthest_points
 
-_OPSET = 18  # the first whose scatter has a maximum
+op: Any = opset18  # the first whose scatter has a maximum
 
 
 @script()
-@no_type_check
 def _farthest_points(points: FLOAT, count: int) -> INT64:
     """`ops.plain.farthest_points` for one cloud, as a loop rather than `count` copies of a step."""
     x, y, z = op.Split(op.Transpose(op.Squeeze(points, [0])), axis=0, num_outputs=3)
@@ -59,7 +57,7 @@ def batched_graph(network: nn.Module, example: dict[str, Tensor], output: str) -
             tuple(batch[0].clone() for batch in example.values()),
             input_names=[f"one_{name}" for name in example],
             output_names=[f"one_{output}"],
-            opset_version=_OPSET,
+            opset_version=op.version,
             dynamo=True,
             custom_translation_table={traced_farthest_points(): _farthest_points},
             verbose=False,

@@ -128,6 +128,8 @@ def plan(
     chosen = settings.model_dump(include=_SIZES, exclude_defaults=True)
     if foreign := sorted(chosen.keys() - kind.model_fields.keys()):
         raise PointelError(f"{name} has no setting {' or '.join(foreign)}; leave it out")
+    if kind is ViewsSize and "dinov2" in (name.partition(":")[2] or "dinov2"):
+        chosen = {"image_size": 98} | chosen  # seven of its patches, as 112 is of most others'
     size = validated(kind, known.architecture.model_dump() | chosen)
     if settings.points < (least := max(getattr(size, k, 0) for k in ("groups", "neighbours"))):
         raise PointelError(f"points is {settings.points}; {name} needs {least} or more")

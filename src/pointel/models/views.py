@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from pointel.config import ImageModel, ViewsSize
 from pointel.models.encoder import ViewEncoder
 from pointel.models.image.backbone import Backbone
-from pointel.ops.render import close_up, standardise, view_rotations
+from pointel.ops.render import close_up, densified, standardise, view_rotations
 
 _VERSION = 1  # raise it when the features change, so that caches are rebuilt
-_DEPTH = 2 / 3  # of a ViT: its layers here tell shapes apart better than its last
+_DEPTHS = 8 / 12, 10 / 12  # of a ViT: these layers tell shapes apart as well as its last
 _HEADINGS = 45
 
 
 class Views(ViewEncoder):
-    """For each ring of views, the mean of their feature maps' maxima."""
+    """For each ring of views, the average of two feature maps' means and maxima."""
 
     is_fixed = True
 
@@ -26,8 +28,8 @@ class Views(ViewEncoder):
         super().__init__(size.image_size, _rings(*size.views))
         self.backbone = Backbone(source, size.image_size, tuned=False).eval()
         self.around, rings = size.views
-        self.levels = self.backbone.choose_levels([_DEPTH])
-        self.width = rings * self.backbone.levels[self.levels[0]][0]
+        self.levels = self.backbone.choose_levels(_DEPTHS)
+        self.width = 2 * rings * sum(self.backbone.levels[level][0] for level in self.levels)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -39,7 +41,9 @@ class Views(ViewEncoder):
         described, seen = self.backbone.model.pretrained_cfg, []
         for images in self._rendered(inputs):
             images = standardise(images, described["mean"], described["std"])
-            seen.append(self.backbone.maps(images, self.levels)[0].amax((2, 3)).to(inputs.dtype))
+            maps = [each.to(inputs.dtype) for each in self.backbone.maps(images, self.levels)]
+            pooled = [part for each in maps for part in (each.mean((2, 3)), each.amax((2, 3)))]
+            seen.append(torch.cat([F.normalize(part) for part in pooled], 1))
         return torch.cat(seen).unflatten(0, (-1, self.around)).mean(1).view(-1, self.width)
 
     def images(self, inputs: Tensor) -> Tensor:
@@ -47,11 +51,17 @@ class Views(ViewEncoder):
 
     def _rendered(self, inputs: Tensor) -> Iterator[Tensor]:
         shapes, grids = self.batches(inputs[..., :3])
+        at_once = 8 if inputs.device.type == "cpu" else 256  # views whose points fit the cache
+        exactly = partial(torch.autocast, inputs.device.type, enabled=False)
         for some in shapes:
+            with exactly():
+                axes = densified(_squared_up(some)).mT.contiguous()
             for views in grids:
-                with torch.autocast(inputs.device.type, enabled=False):
-                    posed = _squared_up(some)[:, None] @ views.mT
-                    images = close_up(posed.flatten(0, 1), self.image_size)
+                with exactly():
+                    posed = (views.flatten(0, 1) @ axes).view(-1, 3, axes.shape[2])
+                    images = torch.cat(
+                        [close_up(each, self.image_size) for each in posed.split(at_once)]
+                    )
                 yield images
 
 

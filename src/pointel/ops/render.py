@@ -8,7 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pointel.ops.neighbours import nearest
+from pointel.ops.plain import take
+
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_NEIGHBOURS, _ASIDE = 12, 1e4
 _FAR = -2.0  # the nearness of the background; points lie within -1 to 1
 
 
@@ -33,27 +37,41 @@ def render(points: Tensor, rotations: Tensor, size: int) -> Tensor:
     Grey on a white background, in 0 to 1: brighter where a surface is near or faces the light.
     """
     posed = points @ rotations.mT
-    nearness = _nearness(posed[..., :2] * 0.95, posed[..., 2], size)
+    reach = max(1, round(1.1 * size / math.sqrt(points.shape[1])))  # about the points' spacing
+    nearness = _nearness(posed.mT[:, :2] * 0.95, posed[..., 2], size, reach, reach * 2 // 3)
     edged = F.pad(nearness.clamp(min=-1), (1, 1, 1, 1), value=-1)
     grey = 0.3 + 0.25 * nearness + 0.35 * _light(edged, size / 8)
     return torch.where(nearness > _FAR, grey, 1.0)[:, None].expand(-1, 3, -1, -1)
 
 
-def close_up(posed: Tensor, size: int) -> Tensor:
-    """The same for posed points [B, N, 3], as an image model reads them best.
+def densified(points: Tensor) -> Tensor:
+    """[B, 49 N, 3]: prepared points, and more between neighbours to close the surface."""
+    # A small cloud is repeated to fill, and a point's own copies must not be its neighbours.
+    is_copy = F.pad((points[:, 1:] == points[:, :1]).all(2).to(points).cumsum(1), (1, 0)) > 0
+    squared, rows = nearest(points, points + _ASIDE * is_copy[..., None], _NEIGHBOURS + 1)
+    own = points[:, :, None]
+    near = torch.where(squared[..., 1:, None] < _ASIDE**2, take(points, rows[..., 1:]), own)
+    corners = [(own + near + near.roll(step, 2)) / 3 for step in (1, 3)]
+    return torch.cat([own, (own + near) / 2, (3 * own + near) / 4, *corners], 2).flatten(1, 2)
+
+
+def close_up(axes: Tensor, size: int) -> Tensor:
+    """The same for posed, densified points [B, 3, N], as an image model reads them best.
 
     The shape fills the frame, its surface and outline are smoothed, and the background is black.
     """
-    axes = posed.mT.contiguous()
     low, high = axes.amin(2, keepdim=True), axes.amax(2, keepdim=True)
-    half = (high - low)[:, :2].amax(1, keepdim=True).clamp(min=1e-12) / 2
-    axes = (axes - (low + high) / 2) / half
-    depth = axes[:, 2] / axes[:, 2].abs().amax(1, keepdim=True).clamp(min=1)
-    nearness = _nearness(axes[:, :2].mT * 0.88, depth, size)
-    solid, reach = (nearness > _FAR).to(posed.dtype), _reach(size, posed.shape[1])
-    nearness = _blurred(nearness * solid, reach / 4) / _blurred(solid, reach / 4).clamp(min=1e-4)
+    halves = (high - low) / 2
+    half = halves[:, :2].amax(1, keepdim=True).clamp(min=1e-12)
+    axes = (axes - (low + high) / 2) / torch.cat(
+        [half / 0.9] * 2 + [half.maximum(halves[:, 2:])], 1
+    )
+    reach, blur = max(1, round(size / 37)), size / 112
+    nearness = _nearness(axes[:, :2], axes[:, 2], size, reach, reach)
+    solid = (nearness > _FAR).to(axes.dtype)
+    nearness = _blurred(nearness * solid, blur) / _blurred(solid, blur).clamp(min=1e-4)
     edged = F.pad(nearness, (1, 1, 1, 1), "replicate")
-    cover = (4 * _blurred(solid, 0.35 * reach) - 1.5).clamp(0, 1)
+    cover = (3 * _blurred(solid, 0.9 * blur) - 0.7).clamp(0, 1)
     grey = 0.5 + 0.35 * nearness + 0.15 * _light(edged, size / 6)
     return (grey * cover)[:, None].expand(-1, 3, -1, -1)
 
@@ -76,18 +94,12 @@ def _blurred(image: Tensor, deviation: float) -> Tensor:
     return blur @ image @ blur
 
 
-def _reach(size: int, points: int) -> int:
-    """About the points' spacing, in pixels."""
-    return max(1, round(1.1 * size / math.sqrt(points)))
-
-
-def _nearness(places: Tensor, depth: Tensor, size: int) -> Tensor:
-    """A depth buffer [B, size, size] of places [B, N, 2], with the gaps between points closed."""
-    pixel = ((places + 1) * (size / 2)).long().clamp(0, size - 1)
+def _nearness(places: Tensor, depth: Tensor, size: int, grow: int, shrink: int) -> Tensor:
+    """A depth buffer [B, size, size] of places [B, 2, N], with the gaps between points closed."""
+    row, column = ((places + 1) * (size / 2)).floor().clamp(0, size - 1).unbind(1)
     buffer = depth.new_full((depth.shape[0], size * size), _FAR)
-    buffer = buffer.scatter_reduce(1, pixel[..., 0] * size + pixel[..., 1], depth, "amax")
-    reach = _reach(size, depth.shape[1])
-    return -_spread(-_spread(buffer.unflatten(1, (size, size)), reach), reach * 2 // 3)
+    buffer = buffer.scatter_reduce(1, (row * size + column).long(), depth, "amax")
+    return -_spread(-_spread(buffer.unflatten(1, (size, size)), grow), shrink)
 
 
 def _spread(image: Tensor, reach: int) -> Tensor:
