@@ -427,3 +427,14 @@ def test_shared_batch_norm_keeps_timms_activations(weights):
     shared = with_shared_batch_norm(network).eval()
     assert isinstance(shared.encoder.prompt.smooth[1], nn.SyncBatchNorm)
     torch.testing.assert_close(shared(points), before)
+
+
+@pytest.mark.parametrize(("name", "step"), [(RESNET, 0.05), (VIT, 0.01)])
+def test_only_batch_norm_learns_faster(name, step, weights):
+    from pointel.engine.optimiser import Optimiser
+
+    network = pointel.create(f"p2p:{name}", classes=2, weights=weights(name), **SMALL).network
+    value = next(value for value in network.encoder.backbone.parameters() if value.requires_grad)
+    before, value.grad = value.clone(), torch.ones_like(value)
+    Optimiser(network, config.TrainSettings(norm_boost=5)).step(0.01)
+    torch.testing.assert_close(before - value, torch.full_like(value, step))

@@ -116,7 +116,7 @@ class FitSettings(ModelSettings):
     learning_rate: Amount = 8e-3
     """The schedule's first peak."""
     norm_boost: Amount = 1
-    """The image model's normalisation layers learn this many times as fast."""
+    """The image model's BatchNorm layers learn this many times as fast."""
     weight_decay: Amount = 0.05
     """Decoupled decay of weight matrices."""
     decay: Literal["linear", "cosine"] = "linear"

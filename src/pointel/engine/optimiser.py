@@ -9,9 +9,11 @@ from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.adamw import adamw
 
 from pointel.config import FitSettings
+from pointel.models.image.backbone import backbone_of
 
 _MOMENTUM = 0.9
 # The quintic that pushes singular values towards 1 fastest, and how often it is applied.
@@ -27,6 +29,9 @@ class Optimiser:
         self._muon: dict[str, list[Tensor]] = defaultdict(list)
         self._adam: dict[tuple[float, float], list[str]] = defaultdict(list)
         self.state: dict[str, Tensor] = {}
+        # The next BatchNorm undoes a large step in one. A LayerNorm network would collapse.
+        layers = backbone.modules() if (backbone := backbone_of(network)) else ()
+        boosted = {p for m in layers if isinstance(m, _BatchNorm) for p in m.parameters()}
         # Layers to or from a few coordinates or classes are left to AdamW.
         weights = [n for n, p in self._parameters.items() if p.ndim > 1 and n.endswith("weight")]
         for name, value in self._parameters.items():
@@ -35,7 +40,7 @@ class Optimiser:
             if is_hidden and settings.optimiser == "muon":
                 self._muon[f"momentum.{'x'.join(map(str, value.shape))}"].append(value)
             else:
-                boost = settings.norm_boost if ".backbone." in name else 1
+                boost = settings.norm_boost if value in boosted else 1
                 self._adam[self._decay if name in weights else 0.0, boost].append(name)
                 self.state[f"mean.{name}"] = torch.zeros_like(value)
                 self.state[f"square.{name}"] = torch.zeros_like(value)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -89,7 +90,8 @@ def _create(source: ImageModel, weights: dict[str, Tensor], size: int, drop_path
         if adapt and any(
             k not in weights or weights[k].shape != v.shape for k, v in wanted.items()
         ):
-            weights = adapt(dict(weights), model)
+            with warnings.catch_warnings(action="ignore"):  # timm's own deprecations
+                weights = adapt(dict(weights), model)
         missing, spare = model.load_state_dict(weights, strict=False)
         classifiers = model.pretrained_cfg.get("classifier") or ()
         if strange := missing + [name for name in spare if not name.startswith(classifiers)]:
