@@ -53,8 +53,8 @@ def prediction(side, name):
     return torch.no_grad()(autocast(side)(lambda: plain.vote(prompt, model, points)))
 
 
-def training(side, name):
-    points, labels = clouds(BATCH), torch.randint(CLASSES, (BATCH,))
+def training(side, name, batch=BATCH):
+    points, labels = clouds(batch), torch.randint(CLASSES, (batch,))
     if side == "pointel":
         network = ours(name).network
         return stepping(network, lambda: F.cross_entropy(network(points), labels))
@@ -81,6 +81,7 @@ def main(names=BACKBONES):
         for work, shapes in (prediction, 1), (training, BATCH):
             calls = {side: work(side, name) for side in sides()}
             report(f"{name}, {work.__name__}", in_turns(calls, shapes))
-    peaks = (f"{side} {peak_megabytes(training, side, names[0]):,.0f} MB" for side in sides()[:2])
-    print(f"{names[0]}, peak memory in training: {'; '.join(peaks)}", flush=True)
+    for batch in BATCH, 16:
+        peaks = (f"{s} {peak_megabytes(training, s, names[0], batch):,.0f} MB" for s in sides()[:2])
+        print(f"{names[0]}, peak memory for {batch} shapes: {'; '.join(peaks)}", flush=True)
     views()
