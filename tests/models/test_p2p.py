@@ -438,3 +438,12 @@ def test_only_batch_norm_learns_faster(name, step, weights):
     before, value.grad = value.clone(), torch.ones_like(value)
     Optimiser(network, config.TrainSettings(norm_boost=5)).step(0.01)
     torch.testing.assert_close(before - value, torch.full_like(value, step))
+
+
+def test_weights_with_buffers_that_timm_no_longer_saves(weights, tmp_path):
+    """As the hub's Swin files have."""
+    stored = load_file(weights(SWIN)) | {"layers.0.blocks.1.attn_mask": torch.zeros(64, 49, 49)}
+    save_file(stored, tmp_path / "swin.safetensors")
+    model = pointel.create(f"p2p:{SWIN}", classes=2, weights=tmp_path / "swin.safetensors")
+    name = "layers.1.downsample.reduction.weight"
+    assert model.network.encoder.backbone.model.state_dict()[name].equal(stored[name])

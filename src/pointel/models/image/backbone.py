@@ -84,16 +84,15 @@ def _create(source: ImageModel, weights: dict[str, Tensor], size: int, drop_path
         model: Any = timm.create_model(
             source.name, num_classes=0, img_size=sized, drop_path_rate=drop_path or None
         )
-        wanted = model.state_dict()
+        classifiers = model.pretrained_cfg.get("classifier") or ()
+        wanted = {name: value.shape for name, value in model.state_dict().items()}
+        given = {k: v.shape for k, v in weights.items() if not k.startswith(classifiers)}
         # Each family's filter renames older layouts, and resizes what depends on the image's size.
         adapt = getattr(inspect.getmodule(model), "checkpoint_filter_fn", None)
-        if adapt and any(
-            k not in weights or weights[k].shape != v.shape for k, v in wanted.items()
-        ):
+        if adapt and given != wanted:
             with warnings.catch_warnings(action="ignore"):  # timm's own deprecations
                 weights = adapt(dict(weights), model)
         missing, spare = model.load_state_dict(weights, strict=False)
-        classifiers = model.pretrained_cfg.get("classifier") or ()
         if strange := missing + [name for name in spare if not name.startswith(classifiers)]:
             raise ValueError(f"they do not match at {some(strange, 2)}")
     except (RuntimeError, AssertionError, ValueError, TypeError, KeyError, IndexError) as error:
