@@ -99,8 +99,9 @@ def fit(
     model = Model(blueprint, task.network, str(workers.device), folder=folder)
     # Only the first worker's machine need have the folder.
     model.metrics, model.splits = workers.on_first(folder.read_metrics), record
-    if settings.report and workers.is_first and not folder.has_report:
-        report_after_training(model, folder, task.dataset, budget)
+    # The others wait, as a launcher may end the first worker once one of them has gone.
+    if settings.report and not workers.on_first(lambda: folder.has_report):
+        workers.on_first(lambda: report_after_training(model, folder, task.dataset, budget))
     return model
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -100,3 +101,5 @@ def with_shared_batch_norm(module: nn.Module) -> nn.Module:
 def _leave() -> None:
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
+        # gloo's threads need the interpreter to free their last tensors, and abort without it.
+        time.sleep(0.2)
