@@ -1,21 +1,19 @@
-"""P2P and `views` as users meet them."""
+"""P2P as users meet it."""
 
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import timm
 import torch
-from backbones import CONVNEXT, RESNET, SMALL, SWIN, VIT, made_up
-from helpers import cloud, flags, json_lines, same_weights, save, write_classes
+from backbones import RESNET, SMALL, SWIN, VIT, made_up
+from helpers import cloud, json_lines, same_weights, save
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch import nn
 
 import pointel
-from benchmarks import plain
 from pointel import PointelError, config, grids, models
 from pointel.models.image import backbone
 
@@ -27,15 +25,6 @@ def run(shapes, weights, tmp_path_factory):
     out = tmp_path_factory.mktemp("p2p")
     pointel.train(shapes, out, model=P2P, weights=weights(RESNET), epochs=25, batch_size=8, **SMALL)
     return out
-
-
-@pytest.fixture
-def offline(monkeypatch):
-    def refuse(*_, **__):
-        raise ConnectionError("no route to the hub")
-
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr("timm.models.load_state_dict_from_hf", refuse)
 
 
 @pytest.mark.parametrize(
@@ -205,165 +194,6 @@ def test_pretraining_and_freezing(shapes, weights, tmp_path):
     np.testing.assert_allclose(tuned.embed(cloud()), start.embed(cloud()), atol=1e-5)
 
 
-def as_released(name, classes, head):
-    """A checkpoint in the authors' layout, and the baseline that computes what it does."""
-    torch.manual_seed(0)
-    prompt, model = plain.Prompt(), timm.create_model(name, num_classes=0)
-    model.load_state_dict(made_up(name), strict=False)
-    layers = nn.Linear(model.num_features, classes)
-    if head == "mlp":
-        steps = [(model.num_features, 512), (512, 256)]
-        steps = [[nn.Linear(*s), nn.BatchNorm1d(s[1]), nn.ReLU(), nn.Dropout()] for s in steps]
-        layers = nn.Sequential(*steps[0], *steps[1], nn.Linear(256, classes))
-    theirs = {
-        "lift": "input_trans",
-        "edge": "graph_layer",
-        "mix": "proj_layer",
-        "smooth.0": "img_block.0.conv1",
-        "smooth.1": "img_block.0.bn1",
-        "smooth.3": "img_block.0.conv2",
-        "smooth.4": "img_block.0.bn2",
-        "colour.0": "img_block.1",
-        "colour.1": "img_layer",
-    }
-    stored = {
-        f"enc.{new}{key.removeprefix(old)}": value
-        for key, value in prompt.state_dict().items()
-        for old, new in theirs.items()
-        if key.startswith(f"{old}.")
-    }
-    for key, value in model.state_dict().items():
-        if name == SWIN and ".downsample." in key:  # timm 0.5.4 had it at the stage before's end
-            key = f"layers.{int(key[7]) - 1}{key[8:]}"
-        stored[f"base_model.{key}"] = value
-    place = {RESNET: "fc", CONVNEXT: "head.fc"}.get(name, "head") + ".mlp_head" * (head == "mlp")
-    stored |= {f"base_model.{place}.{k}": v for k, v in layers.state_dict().items()}
-    return stored, prompt.eval(), nn.Sequential(model, layers).eval()
-
-
-@pytest.mark.parametrize(
-    ("name", "size", "head", "prefix"),
-    [
-        (RESNET, 64, "linear", "module."),
-        (VIT, 160, "mlp", ""),
-        (CONVNEXT, 64, "mlp", ""),
-        (SWIN, 224, "linear", ""),
-    ],
-)
-def test_an_imported_checkpoint_votes_as_the_baseline(
-    name, size, head, prefix, tmp_path, cli, offline
-):
-    stored, prompt, rest = as_released(name, 40, head)
-    state = {prefix + key: value for key, value in stored.items()}
-    torch.save(
-        {
-            "epoch": 300,
-            "best_acc_cls": np.float64(91.6),
-            "state_dict": state,
-            "optimizer": {"state": {}},
-        },
-        tmp_path / "p2p.pth",
-    )
-    sizes = flags(model=f"p2p:{name}", image_size=size, points=200)
-    assert cli("import-p2p", tmp_path / "p2p.pth", "--out", tmp_path / "run", *sizes)[0] == 0
-    model = pointel.load(tmp_path / "run", views=(2, 1), up="y", precision="float32")
-    assert model.classes[::39] == ["airplane", "xbox"]
-
-    y_up = cloud(count=200) * (1, 0.5, 0.2)
-    centred = y_up - y_up.mean(0)
-    theirs = centred[:, [2, 0, 1]] * (-1, -1, 1) / np.linalg.norm(centred, axis=1).max()
-    points = torch.from_numpy(model.prepare(y_up))
-    np.testing.assert_allclose(np.sort(points[0], 0), np.sort(theirs, 0), atol=1e-4)
-    prompt.size = size
-    with torch.no_grad():
-        expected = plain.vote(prompt, rest, points, 2, 1)
-        torch.testing.assert_close(model.network(points), expected, atol=1e-3, rtol=0)
-
-
-def test_an_imported_scanobjectnn_checkpoint_takes_points_as_they_are(tmp_path):
-    torch.save({"state_dict": as_released(RESNET, 15, "linear")[0]}, tmp_path / "p2p.pth")
-    model = pointel.import_p2p(tmp_path / "p2p.pth", tmp_path / "run", P2P, up="y")
-    assert model.blueprint.architecture.object_size == 192 and model.classes[0] == "bag"
-    y_up = cloud(count=2048) * 3 + 1
-    theirs = y_up[:, [2, 0, 1]] * (-1, -1, 1)
-    np.testing.assert_allclose(np.sort(model.prepare(y_up)[0], 0), np.sort(theirs, 0), atol=1e-5)
-    with pytest.raises(PointelError, match="takes them as they are"):
-        model.prepare(y_up + 5e6)
-
-
-class Marker:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
-
-
-def test_bad_checkpoints(tmp_path):
-    file, out, stored = tmp_path / "p2p.pth", tmp_path / "run", as_released(RESNET, 7, "linear")[0]
-    for content, model, message in [
-        ({"state_dict": stored, "extra": Marker(tmp_path / "ran")}, P2P, "more than tensors"),
-        ({"state_dict": made_up(RESNET)}, P2P, "not a P2P classifier"),
-        ({"state_dict": as_released(RESNET, 8, "linear")[0]}, P2P, "has 8 classes"),
-        ({"state_dict": stored}, f"p2p:{CONVNEXT}", "does not fit"),
-    ]:
-        torch.save(content, file)
-        with pytest.raises(PointelError, match=message):
-            pointel.import_p2p(file, out, model, classes=list("abcdefg"))
-    assert not out.exists() and not (tmp_path / "ran").exists()
-
-
-def test_views_needs_no_training(shapes, weights, cli, tmp_path):
-    name, given = f"views:{VIT}", ["--weights", weights(VIT), "--json"]
-    assert cli("embed", name, shapes / "rod", "--out", tmp_path / "e.npz", *given)[0] == 0
-    assert np.load(tmp_path / "e.npz")["embeddings"].shape == (12, 512)
-    for protocol in ["linear"], ["few-shot", "--ways", 3, "--shots", 3]:
-        code, out, _ = cli("eval", name, shapes, *given, "--protocol", *protocol)
-        assert code == 0 and json_lines(out)[0]["accuracy"] > 0.8
-    code, _, error = cli("predict", name, shapes / "rod", *given)
-    assert code == 1 and f"--model {name}" in error
-
-
-def test_views_sees_any_heading_alike(weights):
-    model = pointel.create(f"views:{VIT}", weights=weights(VIT), precision="float32")
-    box = torch.rand(1, 1024, 3, generator=torch.Generator().manual_seed(0))
-    box = (box - 0.5) * torch.tensor([1.2, 0.5, 0.7]) * (1 + box[..., :1] / 3)
-    turned = box @ plain.view_rotation(np.radians(124), 0)
-    a, b, other = model.network(torch.cat([box, turned, box.flip(-1)]))
-    assert (a - b).norm() < 0.05 * (a - other).norm()
-
-
-def test_views_fits_a_head_from_cached_features(weights, tmp_path, monkeypatch):
-    from pointel.models.views import Views
-
-    data = write_classes(tmp_path / "data", each=8, first=20)
-    settings = {"model": f"views:{VIT}", "weights": weights(VIT), "image_size": 48}
-    model = pointel.train(data, tmp_path / "run", **settings)
-    assert model.metrics["test"]["accuracy"] >= 5 / 6
-    assert load_file(tmp_path / "run/model.safetensors").keys() == {"head.weight", "head.bias"}
-    assert pointel.load(tmp_path / "run").predict(cloud("rod", 99))[0].label == "rod"
-    monkeypatch.setattr(Views, "features", None)
-    assert same_weights(model, pointel.train(data, tmp_path / "again", minutes=1, **settings))
-    with pytest.raises(TypeError):  # other weights share no features
-        pointel.train(data, tmp_path / "other", **settings | {"weights": weights(VIT, 1)})
-
-
-@pytest.mark.parametrize(("count", "width"), [(60, 200), (900, 30)])
-def test_the_linear_head_is_calibrated(count, width):
-    from pointel.tasks.linear_head import fit_linear_head
-
-    torch.manual_seed(0)
-    labels = torch.arange(count + 5000) % 3
-    features = (
-        torch.randn(3, width)[labels] * (5 / width) ** 0.5 + torch.randn(len(labels), width) + 9
-    )
-    head = nn.Linear(width, 3)
-    fit_linear_head(head, features[:count], labels[:count], features[:0], labels[:0])
-    sure, said = head(features[count:]).softmax(1).max(1)
-    right = (said == labels[count:]).float().mean()
-    assert 0.45 < right < 0.95 and abs(sure.mean() - right) < (0.03 if count > 100 else 0.15)
-
-
 @pytest.mark.parametrize(
     ("name", "cells"), [("backbones", 12), ("views", 10), ("pooling", 3), ("pooling-parts", 3)]
 )
@@ -392,16 +222,6 @@ def test_a_grid_of_views_trains_once(shapes, weights, tmp_path):
     for row in rows:
         assert row["mean"] == pointel.evaluate(run, shapes, views=row["eval.views"])["accuracy"]
     assert len(rows) == 2
-
-
-def test_real_weights_tell_real_shapes_apart(real_data):
-    """The one test that downloads: DINOv2-S, from the hub."""
-    meshes = real_data / "modelnet10_meshes"
-    files = [file for kind in ("chair", "table") for file in sorted(meshes.glob(f"{kind}/*/*"))[:3]]
-    shapes, turn = list(map(pointel.read, files)), plain.view_rotation(1, 0).numpy()
-    copies = [replace(shape, points=7 * shape.points @ turn) for shape in shapes]
-    originals, turned = torch.from_numpy(pointel.embed("views", shapes + copies)).chunk(2)
-    assert torch.cdist(turned, originals).argmin(1).tolist() == list(range(6))
 
 
 def test_weights_behind_a_link_and_within_the_run_that_is_replaced(
