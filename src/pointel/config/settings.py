@@ -8,14 +8,14 @@ from pydantic import Field, model_validator
 from pointel.config.blueprint import Input, Objective, PartId, PointCount, Pooling, Up, ViewGrid
 from pointel.config.strict import Amount, Count, Fraction, Positive, Seed, Strict
 
-Precision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16", "int16"]
 
 
 class Hardware(Strict):
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
     precision: Precision = "auto"
-    """auto is bfloat16 where the hardware has it, and float32 elsewhere."""
+    """Of matrix products. auto is the fastest that the hardware has."""
 
 
 class UseSettings(Hardware):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
-import torch
 
 from pointel.atomic import replacing
 from pointel.data.cache import cache_folder, digest
@@ -22,8 +21,7 @@ class FeatureCache:
     def __init__(self, encoder: Encoder, compute: Callable[[np.ndarray], np.ndarray]) -> None:
         self._compute = compute
         weights = weights_hash(dict(encoder.named_parameters()) | dict(encoder.named_buffers()))
-        with encoder.autocast(next(encoder.parameters())):
-            low = any(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+        low = encoder.precision_on(next(encoder.parameters()).device.type) == "bfloat16"
         self._key = f"features {weights} {encoder.extra_repr()} {low}"
         self._known: dict[int, np.ndarray] = {}
         with cache_folder(self._key) as folder:

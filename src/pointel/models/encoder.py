@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pointel.config import Precision
+from pointel.ops import int16
 
 _PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
 
@@ -38,11 +39,15 @@ class Encoder(nn.Module, ABC):
         return self(inputs)[:, None]
 
     def autocast(self, inputs: Tensor) -> AbstractContextManager:
-        device = inputs.device.type
-        low = self.precision == "bfloat16" or (
-            self.precision == "auto" and gains_from_bfloat16(device)
-        )
-        return torch.autocast(device, torch.bfloat16) if low else nullcontext()
+        precision = self.precision_on(device := inputs.device.type)
+        if precision == "bfloat16":
+            return torch.autocast(device, torch.bfloat16)
+        return int16.enabled() if precision == "int16" else nullcontext()
+
+    def precision_on(self, device_type: str) -> Precision:
+        if torch.compiler.is_exporting():
+            return "float32"
+        return fastest_precision(device_type) if self.precision == "auto" else self.precision
 
 
 class ViewEncoder(Encoder):
@@ -71,8 +76,16 @@ class ViewEncoder(Encoder):
 
 
 @cache
+def fastest_precision(device_type: str) -> Precision:
+    """Emulated bfloat16 is slower than float32. The int16 kernels are shaped for AVX2."""
+    if device_type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return "bfloat16"
+    if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return "bfloat16"
+    if device_type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
+        return "int16"
+    return "float32"
+
+
 def gains_from_bfloat16(device_type: str) -> bool:
-    """Whether the hardware has bfloat16 products. Emulated ones are slower than float32."""
-    if device_type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return fastest_precision(device_type) == "bfloat16"

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
+from pointel.ops import int16
 from pointel.ops import pooling_kernels as kernels
 from pointel.ops.threads import as_array, has_kernel, in_shares, share_count
 
@@ -38,7 +39,7 @@ def _blocks(rows: Tensor, width: int) -> list[slice]:
 
 
 def _hidden(rows: Tensor, first: Tensor, shift: Tensor) -> Tensor:
-    hidden = F.linear(rows, first)
+    hidden = int16.linear(rows, first)
     values, shifts = as_array(hidden), as_array(shift)
     in_shares(lambda _, some: kernels.shift_and_rectify(values[some], shifts[some]), len(rows))
     return hidden
@@ -71,9 +72,10 @@ class _Blockwise(torch.autograd.Function):
         best = np.empty((len(rows), len(second)), np.float32)
         ctx.winner = np.empty(best.shape, np.int32)
         for block in _blocks(rows, len(first)):
-            values = F.linear(_hidden(rows[block], first, shift[block]), second)
+            values = int16.linear(_hidden(rows[block], first, shift[block]), second)
             _maximum(as_array(values), best[block], ctx.winner[block])
         ctx.save_for_backward(rows, first, shift, second)
+        ctx.in_int16 = int16.suits(rows, first)
         return torch.from_numpy(best)
 
     @staticmethod
@@ -87,10 +89,13 @@ class _Blockwise(torch.autograd.Function):
         to_shift = np.empty(shift.shape, np.float32)
         to_seconds = np.zeros((share_count(len(rows)), *second.shape), np.float32)
         for block in _blocks(rows, len(first)):
-            hidden = _hidden(rows[block], first, shift[block])  # cheaper than keeping it
-            winner = ctx.winner[block]
-            _route(incoming[block], winner, weight, as_array(hidden), to_seconds, to_shift[block])
-            to_first += hidden.flatten(0, 1).T @ rows[block].flatten(0, 1)
-            if to_rows is not None:
-                torch.matmul(hidden, first, out=to_rows[block])
+            with int16.enabled(ctx.in_int16):
+                hidden = _hidden(rows[block], first, shift[block])  # cheaper than keeping it
+                winner = ctx.winner[block]
+                _route(
+                    incoming[block], winner, weight, as_array(hidden), to_seconds, to_shift[block]
+                )
+                to_first += int16.outer(hidden, rows[block])
+                if to_rows is not None:
+                    to_rows[block] = int16.linear(hidden, first.T)
         return to_rows, to_first, torch.from_numpy(to_shift), torch.from_numpy(to_seconds.sum(0))

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from pointel.config import ImageModel
 from pointel.errors import PointelError
 from pointel.messages import some
-from pointel.models.image.convolution import speed_up
 from pointel.models.image.weights import describe, fetch
+from pointel.models.layers import speed_up
 
 
 class Backbone(nn.Module):

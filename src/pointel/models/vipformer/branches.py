@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from pointel import ops
 from pointel.config import ViPFormerSize
 from pointel.models.encoder import Encoder
+from pointel.models.layers import GELU, Linear
 from pointel.models.vipformer.patches import PatchEmbedding
 from pointel.models.vipformer.transformer import Factored, Transformer, pool
 
@@ -16,7 +17,7 @@ class PointBranch(Encoder):
         super().__init__()
         self.size, self.width = size, 2 * size.dim
         self.embedding = PatchEmbedding(channels, size.patch_width, size.dim)
-        self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, size.dim))
+        self.position = nn.Sequential(nn.Linear(3, 128), GELU(), Linear(128, size.dim))
         # torch's default suits unit variance; coordinates in the unit ball have far less.
         nn.init.uniform_(self.get_parameter("position.0.weight"), -2, 2)
         if size.cross_attention:
@@ -44,7 +45,7 @@ class ImageBranch(Encoder):
     def __init__(self, size: ViPFormerSize) -> None:
         super().__init__()
         self.patch, self.width = size.image_patch, 2 * size.dim
-        self.embedding = nn.Linear(3 * self.patch**2, size.dim)
+        self.embedding = Linear(3 * self.patch**2, size.dim)
         self.position = nn.Parameter(torch.randn(1, (size.image_size // self.patch) ** 2, size.dim))
         self.transformer = Transformer(size)
 

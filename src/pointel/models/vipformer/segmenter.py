@@ -12,6 +12,7 @@ from pointel.models.networks import Segmenter
 from pointel.models.norms import scale_and_shift
 from pointel.models.vipformer.branches import PointBranch
 from pointel.models.vipformer.transformer import pool
+from pointel.ops import int16
 
 _CATEGORY_WIDTH = 64
 
@@ -70,14 +71,14 @@ class PartHead(nn.Module):
 
         weight, bias = self.spread_in.folded()
         # The shares add up to one, so the bias passes through the blend too.
-        table = F.linear(tokens, weight[:, 3:], bias)
+        table = int16.linear(tokens, weight[:, 3:], bias)
         table = torch.cat([table, weight[:, :3].T.expand(points.shape[0], -1, -1)], 1)
         local = self.spread_in.finish(torch.cat([blend, points], 2) @ table)
         local = self.spread_out(local)
 
         weight, bias = self.decide_in.folded()
         of_local, of_whole = weight.split([local.shape[-1], whole.shape[-1]], 1)
-        mixed = F.linear(local, of_local).add_(F.linear(whole, of_whole, bias)[:, None])
+        mixed = int16.linear(local, of_local).add_(F.linear(whole, of_whole, bias)[:, None])
         mixed = F.dropout(self.decide_in.finish(mixed), self.dropout, self.training)
         return self.out(self.decide_out(mixed))
 
@@ -90,7 +91,7 @@ class _Step(nn.Module):
         self.linear, self.norm = nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.finish(F.linear(x, *self.folded()))
+        return self.finish(int16.linear(x, *self.folded()))
 
     def folded(self) -> tuple[Tensor, Tensor]:
         if self.norm.training:

@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel.config import ViPFormerSize
+from pointel.models.layers import GELU, Linear
+from pointel.ops import int16
+from pointel.ops.attention import attend
 
 
 class Factored(NamedTuple):
@@ -26,13 +29,13 @@ class Block(nn.Module):
         self.mixed_dropout = size.attention_dropout if cross else size.dropout
         self.norm = nn.LayerNorm(dim)
         self.context_norm = nn.LayerNorm(dim) if cross else None
-        self.qkv = nn.Linear(dim, 3 * dim, bias=False)
-        self.out = nn.Linear(dim, dim)
+        self.qkv = Linear(dim, 3 * dim, bias=False)
+        self.out = Linear(dim, dim)
         self.mlp = nn.Sequential(
             nn.LayerNorm(dim),
-            nn.Linear(dim, size.mlp_ratio * dim),
-            nn.GELU(),
-            nn.Linear(size.mlp_ratio * dim, dim),
+            Linear(dim, size.mlp_ratio * dim),
+            GELU(),
+            Linear(size.mlp_ratio * dim, dim),
         )
 
     def forward(self, x: Tensor, context: Tensor | Factored | None) -> Tensor:
@@ -41,12 +44,12 @@ class Block(nn.Module):
             mixed = self._attend(*map(self._by_head, self.qkv(own).chunk(3, -1)))
         else:
             to_query, to_key, to_value = self.qkv.weight.chunk(3)
-            query = self._by_head(F.linear(own, to_query))
+            query = self._by_head(int16.linear(own, to_query))
             if isinstance(context, Factored):
                 mixed = self._attend_factored(query, to_key, to_value, context, self.context_norm)
             else:
                 other = self.context_norm(context)
-                key, value = (self._by_head(F.linear(other, w)) for w in (to_key, to_value))
+                key, value = (self._by_head(int16.linear(other, w)) for w in (to_key, to_value))
                 mixed = self._attend(query, key, value)
         x = self._add(x, self.out(mixed.transpose(1, 2).flatten(2)), self.mixed_dropout)
         return self._add(x, self.mlp(x), self.mlp_dropout)
@@ -60,7 +63,7 @@ class Block(nn.Module):
     def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         dropout = self.attention_dropout if self.training else 0.0
         scale = (self.out.in_features / self.heads) ** -0.5
-        return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=scale)
+        return attend(query, key, value, scale, dropout)
 
     def _attend_factored(
         self, query: Tensor, to_key: Tensor, to_value: Tensor, context: Factored, norm: nn.LayerNorm
@@ -83,7 +86,7 @@ def _normalised(context: Factored, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
     variance = (product * features).sum(-1, keepdim=True) + bias.square().mean()
     scale = torch.rsqrt(variance + norm.eps)
     # Two more columns carry the layer's bias and the norm's; the rest pad to a vector's width.
-    spare = -(weight.shape[1] + 2) % 8
+    spare = -(weight.shape[1] + 2) % 16
     ones = torch.ones_like(scale).expand(-1, -1, 1 + spare)
     basis = torch.cat([weight, bias[:, None]], 1) * norm.weight[:, None]
     basis = F.pad(torch.cat([basis, norm.bias[:, None]], 1), (0, spare))

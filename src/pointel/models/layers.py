@@ -1,14 +1,26 @@
-"""Give any network's 3 x 3 convolutions the CPU kernel, with their weights as they are."""
+"""torch's layers with our CPU kernels, and their weights as they are."""
 
 import torch
 from torch import Tensor, nn
 
+from pointel.ops import int16
+from pointel.ops.activation import gelu
 from pointel.ops.convolution import convolve
 from pointel.ops.simd import LANES
 from pointel.ops.threads import has_kernel
 
 # Below these, padding to whole tiles or transforming the weights costs more than the kernel saves.
 _LEAST_IN_IMAGE, _LEAST_IN_BATCH = 16, 200
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return int16.linear(x, self.weight, self.bias)
+
+
+class GELU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return gelu(x)
 
 
 class Conv3x3(nn.Conv2d):
@@ -24,7 +36,12 @@ class Conv3x3(nn.Conv2d):
 
 def speed_up(network: nn.Module) -> None:
     for layer in network.modules():
-        if (
+        if type(layer) is nn.Linear:
+            layer.__class__ = Linear
+        # timm has a GELU of its own.
+        elif type(layer).__name__ == "GELU" and getattr(layer, "approximate", "none") == "none":
+            layer.__class__ = GELU
+        elif (
             type(layer) is nn.Conv2d
             and (layer.kernel_size, layer.groups, layer.padding_mode) == ((3, 3), 1, "zeros")
             and layer.stride == layer.padding == layer.dilation == (1, 1)

@@ -1,0 +1,69 @@
+"""Scaled dot-product attention: torch's fused form, or in the int16 mode our own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+
+from pointel.ops import attention_kernels as kernels
+from pointel.ops import int16
+from pointel.ops.threads import in_shares
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:
+    """query [B, H, Q, D], key and value [B, H, K, D] -> [B, H, Q, D]."""
+    if dropout or not int16.suits(query, key, value, key.mT):
+        return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=scale)
+    parts = [part if part.stride(3) == 1 else part.contiguous() for part in (query, key, value)]
+    if torch.is_grad_enabled() and any(part.requires_grad for part in parts):
+        return _Attention.apply(*parts, scale)
+    return _forward(parts, scale, False)[0]
+
+
+def _heads(tensor: Tensor) -> kernels.Heads:
+    extent = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride()))
+    flat = tensor.detach().as_strided([extent if tensor.numel() else 0], [1]).numpy()
+    return flat, tensor.shape[1], tensor.stride(0), tensor.stride(1), tensor.stride(2)
+
+
+def _by_token(like: Tensor) -> Tensor:
+    """Empty, and laid out so that joining the heads again copies nothing."""
+    _, heads, tokens, width = like.shape
+    return like.new_empty_strided(like.shape, (tokens * heads * width, width, heads * width, 1))
+
+
+def _forward(parts: list[Tensor], scale: float, keeps: bool) -> tuple[Tensor, Tensor]:
+    count, heads, queries, width = parts[0].shape
+    out, shape = _by_token(parts[0]), (queries, parts[1].shape[2], width)
+    weights = out.new_empty(count * keeps, heads, *shape[:2])
+    arrays = tuple(map(_heads, (*parts, out, weights)))
+    in_shares(
+        lambda _, some: kernels.forward(arrays, some.start, some.stop, shape, scale), count * heads
+    )
+    return out, weights
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        out, weights = _forward([query, key, value], scale, True)
+        ctx.save_for_backward(query, key, value, weights)
+        ctx.scale = scale
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        *parts, weights = ctx.saved_tensors
+        gradient = gradient if gradient.stride(3) == 1 else gradient.contiguous()
+        results = [_by_token(part) for part in parts]
+        count, heads, queries, keys = weights.shape
+        arrays = tuple(map(_heads, (*parts, weights, gradient, *results)))
+        shape = queries, keys, gradient.shape[3]
+        in_shares(
+            lambda _, some: kernels.backward(arrays, some.start, some.stop, shape, ctx.scale),
+            count * heads,
+        )
+        return *results, None
