@@ -1,5 +1,8 @@
 """Farthest-point centres with their neighbours, against torch-fps and fpsample."""
 
+from functools import partial
+from timeit import timeit
+
 import fpsample
 import numpy as np
 import torch
@@ -11,6 +14,8 @@ from benchmarks.timing import in_turns, report
 from pointel import ops
 
 GROUPS, K, SHAPES = 128, 32, 32
+SCAN_POINTS, SCAN_CENTRES = 1_000_000, 4096
+HEIGHTS = 7, 8, 9, 10  # of fpsample's tree; lower and higher ones are slower
 
 
 def centred(points, centre_rows, rows):
@@ -47,6 +52,42 @@ def compare(count):
     report(f"{GROUPS} patches of {K} from {count:,} points", in_turns(calls, SHAPES))
 
 
+def scans():
+    """A LiDAR's 64 beams meet the ground or a wall, so its density falls with distance."""
+    rng = np.random.default_rng(0)
+    normal = rng.normal(size=(SCAN_POINTS, 3))
+    around = np.linspace(0, 2 * np.pi, SCAN_POINTS, endpoint=False)
+    up = np.resize(np.linspace(-0.43, 0.05, 64), SCAN_POINTS)
+    beams = np.c_[np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)]
+    to_wall = rng.uniform(10, 80, 200).repeat(SCAN_POINTS // 200)
+    to_ground = 1.8 / np.maximum(-beams[:, 2], 1e-9)
+    return {
+        "a surface": normal / np.linalg.norm(normal, axis=1, keepdims=True),
+        "a volume": rng.random((SCAN_POINTS, 3)),
+        "a LiDAR sweep": beams * np.minimum(to_wall, to_ground)[:, None] + 0.02 * normal,
+    }
+
+
+def compare_sampling(kind, cloud, brute_force_too):
+    cloud = np.ascontiguousarray(cloud, np.float32)
+    points, valid = torch.from_numpy(cloud)[None], torch.ones(1, len(cloud), dtype=torch.bool)
+    kdline = partial(fpsample.bucket_fps_kdline_sampling, cloud, SCAN_CENTRES, start_idx=0)
+    height = min(HEIGHTS, key=lambda height: timeit(partial(kdline, height), number=1))
+    calls = {
+        "pointel": lambda: ops.farthest_points(points, SCAN_CENTRES),
+        f"fpsample at height {height}": partial(kdline, height),
+    }
+    times = in_turns(calls, 1)
+    if brute_force_too:
+        sample = partial(torch_fps.farthest_point_sampling, random_start=False)
+        times["torch-fps, once"] = 1000 * timeit(
+            partial(sample, points, valid, SCAN_CENTRES), number=1
+        )
+    report(f"{SCAN_CENTRES:,} farthest of {SCAN_POINTS:,} points in {kind}", times)
+
+
 def main():
     for count in 1024, 2048, 16384:
         compare(count)
+    for place, (kind, cloud) in enumerate(scans().items()):
+        compare_sampling(kind, cloud, place == 0)  # brute force takes seconds, on any cloud alike

@@ -2,15 +2,14 @@
 
 A cloud is dealt into columns, point i to column i % width. One vectorised pass measures every
 point and keeps each column's extremes; only the few columns that can hold an answer are then
-read. Squared distances are compared as their int32 bits, which order alike and vectorise better.
-Ties go to the lower row.
+read. Ties go to the lower row.
 """
 
 import numpy as np
 
-from pointel.ops.simd import kernel, multiply_add
-
-_FAR = np.int32(0x7FFFFFFF)
+from pointel.ops import buckets
+from pointel.ops.distance_kernels import FAR, by_axis, farthest, measure, measure_by_products
+from pointel.ops.simd import kernel
 
 
 @kernel
@@ -19,46 +18,9 @@ def _column_count(count: int, k: int) -> int:
 
 
 @kernel
-def _by_axis(cloud: np.ndarray, axes: np.ndarray) -> None:
-    for i in range(len(cloud)):
-        axes[0, i], axes[1, i], axes[2, i] = cloud[i, 0], cloud[i, 1], cloud[i, 2]
-
-
-@kernel
-def _measure(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
-    x, y, z = origin[0], origin[1], origin[2]
-    for i in range(axes.shape[1]):
-        dx, dy, dz = axes[0, i] - x, axes[1, i] - y, axes[2, i] - z
-        squared[i] = dx * dx + dy * dy + dz * dz
-
-
-@kernel
-def _measure_by_products(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
-    x, y, z = origin[0], origin[1], origin[2]
-    own = x * x + y * y + z * z
-    for i in range(axes.shape[1]):
-        a, b, c = axes[0, i], axes[1, i], axes[2, i]
-        dot = multiply_add(z, c, multiply_add(y, b, x * a))
-        squared[i] = max(np.float32(0), own - (dot + dot) + (a * a + b * b + c * c))
-
-
-@kernel
-def _farthest(bits: np.ndarray, gap: np.ndarray) -> int:
-    """Lower each point's gap to its new distance, and return the row with the widest."""
-    widest = np.int32(0)
-    for i in range(len(gap)):
-        gap[i] = min(gap[i], bits[i])
-        widest = max(widest, gap[i])
-    row = _FAR
-    for i in range(len(gap)):
-        row = min(row, np.int32(i) if gap[i] == widest else _FAR)
-    return int(row)
-
-
-@kernel
 def _bound(lowest: np.ndarray, k: int) -> np.int32:
     """A distance that about k columns, and at least k, reach down to."""
-    below, bound = -1, int(_FAR)
+    below, bound = -1, int(FAR)
     while bound - below > 1:
         middle = np.int32((below + bound) // 2)
         within = np.int32(0)
@@ -75,10 +37,10 @@ def _bound(lowest: np.ndarray, k: int) -> np.int32:
 
 @kernel
 def _select(bits: np.ndarray, lowest: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
-    """Write the rows of the smallest distances, nearest first. `bits` is padded with _FAR."""
+    """Write the rows of the smallest distances, nearest first. `bits` is padded with FAR."""
     k, width = len(rows), len(lowest)
     table = bits.reshape(-1, width)
-    lowest[:] = _FAR
+    lowest[:] = FAR
     for line in range(len(table)):
         for column in range(width):
             lowest[column] = min(lowest[column], table[line, column])
@@ -121,27 +83,35 @@ def _scratch(count: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np
     width = _column_count(count, k)
     padded = (count + width - 1) // width * width
     bits = np.empty(padded, np.int32)
-    bits[:] = _FAR
+    bits[:] = FAR
     axes = np.empty((3, count), np.float32)
     return axes, bits, np.empty(width, np.int32), np.empty(padded + 1, np.int64)
 
 
-@kernel
 def sample(clouds: np.ndarray, centres: np.ndarray, neighbours: np.ndarray) -> None:
     """Fill centres [B, G] and, from the same distances, neighbours [B, G, k]; k may be 0."""
+    if neighbours.shape[2] or not buckets.repays(clouds.shape[1], centres.shape[1]):
+        _sample(clouds, centres, neighbours)
+    else:
+        for cloud, rows in zip(clouds, centres):
+            buckets.sample(cloud, rows)
+
+
+@kernel
+def _sample(clouds: np.ndarray, centres: np.ndarray, neighbours: np.ndarray) -> None:
     count, k = clouds.shape[1], neighbours.shape[2]
     axes, bits, lowest, keys = _scratch(count, k)
     squared, gap = bits.view(np.float32), np.empty(count, np.int32)
     for b in range(len(clouds)):
-        _by_axis(clouds[b], axes)
-        gap[:] = _FAR
+        by_axis(clouds[b], axes)
+        gap[:] = FAR
         row = 0
         for g in range(centres.shape[1]):
             centres[b, g] = row
-            _measure(axes, clouds[b, row], squared)
+            measure(axes, clouds[b, row], squared)
             if k:
                 _select(bits, lowest, keys, neighbours[b, g])
-            row = _farthest(bits, gap)
+            row = farthest(bits, gap)
 
 
 @kernel
@@ -160,11 +130,11 @@ def nearest(
     for query in range(start, stop):
         b, q = divmod(query, queries.shape[1])
         if q == 0 or query == start:
-            _by_axis(clouds[b], axes)
+            by_axis(clouds[b], axes)
         if by_products:
-            _measure_by_products(axes, queries[b, q], squared)
+            measure_by_products(axes, queries[b, q], squared)
         else:
-            _measure(axes, queries[b, q], squared)
+            measure(axes, queries[b, q], squared)
         _select(bits, lowest, keys, rows[b, q])
         for i in range(rows.shape[2]):
             distances[b, q, i] = squared[rows[b, q, i]]
