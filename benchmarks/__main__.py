@@ -11,5 +11,6 @@ if __name__ == "__main__":
         "segmentation",
         "search",
         "preparation",
+        "startup",
     ]:
         importlib.import_module(f"benchmarks.{name}").main()

@@ -27,6 +27,7 @@ from pointel.api import (
 from pointel.errors import PointelError
 
 if TYPE_CHECKING:
+    from pointel import config as config
     from pointel import ops
     from pointel.embedder import Embedder
     from pointel.io import Shape
@@ -77,8 +78,8 @@ _IMPORTED_ON_USE = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ops":
-        return importlib.import_module("pointel.ops")
+    if name in ("config", "ops"):
+        return importlib.import_module(f"pointel.{name}")
     if name in _IMPORTED_ON_USE:
         return getattr(importlib.import_module(f"pointel.{_IMPORTED_ON_USE[name]}"), name)
     raise AttributeError(f"module 'pointel' has no attribute {name!r}")

@@ -5,19 +5,23 @@ import os
 import sys
 
 from cyclopts import CycloptsError
-from pydantic import ValidationError
 
 from pointel.cli import commands, searching, sharing  # noqa: F401 (they add their commands)
 from pointel.cli.app import app
-from pointel.config import explain
 from pointel.errors import PointelError
 from pointel.messages import fail
 
 
 def main() -> None:
+    # At the usual 10, full sweeps of what torch and Numba import take a seventh of a short command.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
     try:
         app(sys.argv[1:], exit_on_error=False, print_error=False)
     except CycloptsError as error:
+        from pydantic import ValidationError
+
+        from pointel.config import explain
+
         cause = error.__cause__
         fail(explain(cause) if isinstance(cause, ValidationError) else str(error))
         sys.exit(2)

@@ -1,15 +1,17 @@
 """What all commands share."""
 
 import sys
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import App, Parameter
-from pydantic import BaseModel
 
 import pointel
-from pointel import config
 from pointel.errors import PointelError
 from pointel.messages import fail
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 app = App(
     name="pointel",
@@ -21,10 +23,24 @@ Flags = Parameter(name="*", group="Settings")
 Json = Annotated[
     bool, Parameter(negative=(), help="Print JSON alone, one object a line, on standard output.")
 ]
-Use = Annotated[config.UseSettings | None, Flags]
+Use = Annotated["pointel.config.UseSettings | None", Flags]
+Function = TypeVar("Function", bound=Callable[..., None])
 
 
-def given(settings: BaseModel | None) -> dict[str, Any]:
+def command(sort_key: int, name: str | None = None) -> Callable[[Function], Function]:
+    """As `app.command`, but the annotations are evaluated only when the command is asked for.
+
+    Settings are annotated in quotes, so that the list of commands does not wait for pydantic.
+    """
+
+    def add(function: Function) -> Function:
+        app.command(App(name or function.__name__, default_command=function, sort_key=sort_key))
+        return function
+
+    return add
+
+
+def given(settings: "BaseModel | None") -> dict[str, Any]:
     return settings.model_dump(exclude_unset=True) if settings else {}
 
 

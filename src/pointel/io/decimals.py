@@ -10,8 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
-import numba
 import numpy as np
+
+from pointel.compiled import cached_kernel
 
 BLOCK_BYTES = 1_000_000
 THREADS = min(8, os.cpu_count() or 1)
@@ -27,9 +28,7 @@ POWERS = np.array(
     ]
 )
 # The kernels allocate nothing, and counting references to `text` would double their time.
-kernel = numba.njit(  # type: ignore[call-overload]
-    cache=True, nogil=True, forceinline=True, error_model="numpy", _nrt=False
-)
+kernel = cached_kernel(forceinline=True, _nrt=False)
 
 
 def parse_large(
