@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pointel
-from pointel import config
 from pointel.cli import output
-from pointel.cli.app import Flags, Json, Use, app, exit_on, failed, given
+from pointel.cli.app import Flags, Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
 from pointel.messages import say
 
 
-@app.command(sort_key=0)
+@command(sort_key=0)
 def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = False) -> None:
     """Generate synthetic meshes, learn their classes and parts, and predict new files."""
     result = pointel.demo(out, minutes)
@@ -22,7 +21,7 @@ def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = F
     output.emit([result | {"prediction": prediction}], json, output.demo)
 
 
-@app.command(sort_key=1)
+@command(sort_key=1)
 def inspect(path: Path, /, *, json: Json = False) -> None:
     """Say what was read from a file or a data set, and what is wrong with it."""
     report = pointel.inspect(path)
@@ -31,13 +30,13 @@ def inspect(path: Path, /, *, json: Json = False) -> None:
         sys.exit(1)
 
 
-@app.command(sort_key=2)
+@command(sort_key=2)
 def train(
     data: Path,
     /,
     *,
     out: Path,
-    settings: Annotated[config.TrainSettings | None, Flags] = None,
+    settings: Annotated["pointel.config.TrainSettings | None", Flags] = None,
     json: Json = False,
 ) -> None:
     """Train a classifier or segmenter on a folder or table of shapes, and score it."""
@@ -45,13 +44,13 @@ def train(
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 
 
-@app.command(sort_key=3)
+@command(sort_key=3)
 def pretrain(
     data: Path,
     /,
     *,
     out: Path,
-    settings: Annotated[config.PretrainSettings | None, Flags] = None,
+    settings: Annotated["pointel.config.PretrainSettings | None", Flags] = None,
     json: Json = False,
 ) -> None:
     """Train an encoder without labels."""
@@ -59,20 +58,20 @@ def pretrain(
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 
 
-@app.command(name="eval", sort_key=4)
+@command(name="eval", sort_key=4)
 def evaluate(
     model: Path,
     data: Path,
     /,
     *,
-    settings: Annotated[config.EvalSettings | None, Flags] = None,
+    settings: Annotated["pointel.config.EvalSettings | None", Flags] = None,
     json: Json = False,
 ) -> None:
     """Score a run on a data set's test shapes."""
     output.emit([pointel.evaluate(model, data, **given(settings))], json, output.scores)
 
 
-@app.command(sort_key=5)
+@command(sort_key=5)
 def predict(
     model: Path,
     paths: list[Path],
@@ -131,7 +130,7 @@ def predict(
     exit_on(failures)
 
 
-@app.command(sort_key=6)
+@command(sort_key=6)
 def embed(
     model: Path,
     paths: list[Path],
@@ -151,7 +150,7 @@ def embed(
     exit_on(failures)
 
 
-@app.command(sort_key=15)
+@command(sort_key=15)
 def grid(
     name: Path,
     data: list[Path],

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pointel
 from pointel.cli import output
-from pointel.cli.app import Json, Use, app, exit_on, failed, given
+from pointel.cli.app import Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
 from pointel.messages import say
 
 
-@app.command(sort_key=7)
+@command(sort_key=7)
 def index(
     model: Path,
     paths: list[Path],
@@ -32,7 +32,7 @@ def index(
     exit_on(failures)
 
 
-@app.command(sort_key=8)
+@command(sort_key=8)
 def search(
     index: Path,
     paths: list[Path],
@@ -58,7 +58,7 @@ def search(
     exit_on(failures)
 
 
-@app.command(sort_key=9)
+@command(sort_key=9)
 def duplicates(
     index: Path,
     /,

@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import pointel
-from pointel import config
 from pointel.cli import output
-from pointel.cli.app import Flags, Json, Use, app, exit_on, failed, given
+from pointel.cli.app import Flags, Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
 
 
-@app.command(sort_key=10)
+@command(sort_key=10)
 def report(
     run: Path,
     /,
@@ -30,7 +29,7 @@ def report(
     output.emit([{"out": str(written)}], json, output.written)
 
 
-@app.command(sort_key=11)
+@command(sort_key=11)
 def export(
     model: Path, /, *, out: Path, embedding: bool = False, settings: Use = None, json: Json = False
 ) -> None:
@@ -42,7 +41,7 @@ def export(
     output.emit([pointel.export(model, out, embedding, **given(settings))], json, output.written)
 
 
-@app.command(sort_key=20)
+@command(sort_key=20)
 def images(
     model: Path,
     paths: list[Path],
@@ -60,14 +59,14 @@ def images(
     exit_on(failures)
 
 
-@app.command(sort_key=21)
+@command(sort_key=21)
 def pack(run: Path, /, *, weights: Path | None = None, json: Json = False) -> None:
     """Copy the image model's weights into a run, so that it loads with no network."""
     pointel.pack(run, weights)
     output.emit([{"out": str(run)}], json, output.written)
 
 
-@app.command(name="import-p2p", sort_key=22)
+@command(name="import-p2p", sort_key=22)
 def import_p2p(
     checkpoint: Path,
     /,
@@ -75,7 +74,7 @@ def import_p2p(
     out: Path,
     classes: list[str] | None = None,
     overwrite: bool = False,
-    settings: Annotated[config.ModelSettings | None, Flags] = None,
+    settings: Annotated["pointel.config.ModelSettings | None", Flags] = None,
     json: Json = False,
 ) -> None:
     """Make a run of a checkpoint that P2P's authors released. --model names its image model.

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import overload
 
-_kernel = njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
+from pointel.compiled import cached_kernel
+
+_kernel = cached_kernel(fastmath={"contract"})
 
 
 def _widen(stored: Any) -> Any:

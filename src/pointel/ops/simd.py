@@ -13,9 +13,11 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from pointel.compiled import cached_kernel
+
 LANES = 16
 ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest integer in the low bits
-kernel: Any = njit(nogil=True, cache=True, error_model="numpy")
+kernel = cached_kernel()
 # Without reference counts, which would cost more than the arithmetic.
 inlined = njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
 intrinsic: Any = extending.intrinsic
