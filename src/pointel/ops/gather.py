@@ -9,23 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointel.ops import cuda
 from pointel.ops import row_kernels as kernels
 from pointel.ops.threads import as_array, fits_vectors, in_shares
 
 
 def gather_sum(table: Tensor, index: Tensor) -> Tensor:
     """[B, Q, C]."""
-    return _Gather.apply(table, index) if fits_vectors(table) else table[index].sum(2)
+    return _Gather.apply(table, index) if _has_kernel(table) else table[index].sum(2)
 
 
 def gather_max(table: Tensor, index: Tensor) -> Tensor:
     """[B, Q, C]."""
-    if not fits_vectors(table):
+    if not _has_kernel(table):
         return table[index].max(2).values
-    values, rows = as_array(table), as_array(index.flatten(0, 1))
-    winners = np.empty((len(rows), table.shape[1]), np.int64)
-    in_shares(lambda _, some: kernels.gather_argmax(values, rows[some], winners[some]), len(rows))
-    return table.gather(0, torch.from_numpy(winners)).unflatten(0, index.shape[:2])
+    return table.gather(0, _winners(table, index.flatten(0, 1))).unflatten(0, index.shape[:2])
 
 
 def scatter(values: Tensor, index: Tensor, count: int, pooling: str = "sum") -> Tensor:
@@ -36,7 +34,7 @@ def scatter(values: Tensor, index: Tensor, count: int, pooling: str = "sum") -> 
     if pooling == "mean":
         hits = scatter(torch.ones_like(values[..., :1]), index, count)
         return scatter(values, index, count) / hits.clamp(min=1)
-    if pooling == "sum" and fits_vectors(values):
+    if pooling == "sum" and _has_kernel(values):
         return _Scatter.apply(values, index, count)
     by_item = index.unflatten(0, (values.shape[0], -1))[..., None]
     places, spread = torch.broadcast_tensors(by_item, values[:, None, :, None])
@@ -48,10 +46,25 @@ def scatter(values: Tensor, index: Tensor, count: int, pooling: str = "sum") -> 
     return table.masked_fill(table == lowest, 0)
 
 
+def _has_kernel(rows: Tensor) -> bool:
+    return fits_vectors(rows) or cuda.has_cuda_kernel(rows)
+
+
+def _winners(table: Tensor, index: Tensor) -> Tensor:
+    if cuda.has_cuda_kernel(table):
+        return cuda.gather_argmax(table, index)
+    values, rows = as_array(table), as_array(index)
+    winners = np.empty((len(rows), table.shape[1]), np.int64)
+    in_shares(lambda _, some: kernels.gather_argmax(values, rows[some], winners[some]), len(rows))
+    return torch.from_numpy(winners)
+
+
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, index: Tensor) -> Tensor:
         ctx.index, ctx.count = index, len(table)
+        if cuda.has_cuda_kernel(table):
+            return cuda.gather_sum(table, index)
         out = table.new_empty(*index.shape[:2], table.shape[1])
         values, rows, sums = map(as_array, (table, index.flatten(0, 1), out.flatten(0, 1)))
         in_shares(lambda _, some: kernels.gather_sum(values, rows[some], sums[some]), len(rows))
@@ -66,6 +79,8 @@ class _Scatter(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, index: Tensor, count: int) -> Tensor:
         ctx.index, ctx.repeats = index, len(index) // len(values)
+        if cuda.has_cuda_kernel(values):
+            return cuda.scatter_sum(values, index, count)
         table = values.new_zeros(count, values.shape[2])
         given, rows, sums = map(as_array, (values, index, table))
 

@@ -1,21 +1,23 @@
-"""Sampling, neighbours and patches: Numba for float32 on the CPU, plain torch elsewhere."""
+"""Sampling, neighbours and patches: Numba or Triton for float32, plain torch elsewhere."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pointel.errors import PointelError
+from pointel.ops import cuda, plain
 from pointel.ops import neighbour_kernels as kernels
-from pointel.ops import plain
 from pointel.ops.threads import has_kernel, in_shares
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
     """Indices [B, count] of a farthest-point sample of points [B, N, 3], from row 0."""
     points = _checked(points, count=count).detach()
-    if not has_kernel(points):
-        return plain.farthest_points(points, count)
-    return _sample(points, count, 0)[0]
+    if has_kernel(points):
+        return _sample(points, count, 0)[0]
+    if cuda.has_cuda_kernel(points) and points.shape[1] <= cuda.MOST_TO_SAMPLE:
+        return cuda.farthest_points(points, count)
+    return plain.farthest_points(points, count)
 
 
 def nearest(
@@ -24,32 +26,32 @@ def nearest(
     """Squared distances and indices [B, Q, k] of the points nearest each query, nearest first.
 
     `by_products` measures as |q|^2 - 2 q.p + |p|^2. That loses digits, but it breaks near-ties as
-    the papers' code does, and on other devices it is one matrix product.
+    the papers' code does, and in the plain form it is one matrix product.
     """
     queries, points = _checked(queries), _checked(points, k=k)
     if queries.shape[0] != points.shape[0]:
         raise PointelError(f"{len(queries)} sets of queries do not match {len(points)} clouds")
-    if not (has_kernel(queries) and has_kernel(points)):
+    if queries.device != points.device:
+        raise PointelError(f"queries are on {queries.device} and points on {points.device}")
+    both = queries, points
+    if all(map(has_kernel, both)):
+        squared, index = _search(queries, points, k, by_products)
+    elif all(map(cuda.has_cuda_kernel, both)) and points.shape[1] <= cuda.MOST_TO_SEARCH:
+        squared, index = cuda.nearest(queries, points, k, by_products)
+    else:
         return plain.nearest(queries, points, k, by_products)
-    asked, clouds = _finite_array(queries), _finite_array(points)
-    squared = np.empty((*asked.shape[:2], k), np.float32)
-    rows = np.empty(squared.shape, np.int64)
-    in_shares(
-        lambda _, some: kernels.nearest(
-            asked, clouds, some.start, some.stop, by_products, squared, rows
-        ),
-        asked.shape[0] * asked.shape[1],
-    )
-    index = torch.from_numpy(rows)
     if queries.requires_grad or points.requires_grad:
         return plain.squared_distance(queries[:, :, None], plain.take(points, index)), index
-    return torch.from_numpy(squared), index
+    return squared, index
 
 
 def patch_rows(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
     """Indices of farthest-point centres [B, G] and of each one's neighbours [B, G, k]."""
     points = _checked(points, groups=groups, k=k).detach()
-    return (_sample if has_kernel(points) else plain.patch_rows)(points, groups, k)
+    if has_kernel(points):
+        return _sample(points, groups, k)
+    centres = farthest_points(points, groups)
+    return centres, nearest(plain.take(points, centres), points, k)[1]
 
 
 def patches(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
@@ -75,6 +77,19 @@ def _finite_array(points: Tensor) -> np.ndarray:
     if not np.isfinite(array).all():
         raise PointelError("points hold NaN or infinity; drop those rows first")
     return array
+
+
+def _search(queries: Tensor, points: Tensor, k: int, by_products: bool) -> tuple[Tensor, Tensor]:
+    asked, clouds = _finite_array(queries), _finite_array(points)
+    squared = np.empty((*asked.shape[:2], k), np.float32)
+    rows = np.empty(squared.shape, np.int64)
+    in_shares(
+        lambda _, some: kernels.nearest(
+            asked, clouds, some.start, some.stop, by_products, squared, rows
+        ),
+        asked.shape[0] * asked.shape[1],
+    )
+    return torch.from_numpy(squared), torch.from_numpy(rows)
 
 
 def _sample(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:

@@ -60,8 +60,3 @@ def nearest(
     at_once = max(1, _PAIRS_AT_ONCE // max(1, points.shape[0] * points.shape[1]))
     found = [measure(some).topk(k, largest=False) for some in queries.split(at_once, 1)]
     return torch.cat([f.values for f in found], 1), torch.cat([f.indices for f in found], 1)
-
-
-def patch_rows(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
-    centres = farthest_points(points, groups)
-    return centres, nearest(take(points, centres), points, k)[1]

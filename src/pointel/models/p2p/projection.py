@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import Pooling
+from pointel.ops.cuda import has_cuda_kernel
 from pointel.ops.gather import scatter
 
 _PHI = -0.4 * math.pi, -0.2 * math.pi
@@ -53,15 +54,20 @@ def footprint(pixels: Tensor, image_size: int, reach: int = 1) -> Tensor:
 
 
 def whole_canvas(features: Tensor, pixels: Tensor, size: int, pooling: Pooling) -> Tensor:
-    """[V, C, size, size]. Each point is written once, and a 3 x 3 window makes its footprint."""
+    """[V, C, size, size].
 
-    def pooled(values: Tensor, how: str) -> Tensor:
-        table = scatter(values, pixels[..., None], len(pixels) * size**2, how)
+    Without a kernel, each point is written once, and a 3 x 3 window makes its footprint.
+    """
+
+    def pooled(values: Tensor, how: str, places: Tensor = pixels[..., None]) -> Tensor:
+        table = scatter(values, places, len(pixels) * size**2, how)
         return table.view(-1, size, size, values.shape[2]).permute(0, 3, 1, 2)
 
     def windowed(canvas: Tensor) -> Tensor:
         return F.avg_pool2d(canvas, 3, 1, 1) * 9
 
+    if pooling != "max" and has_cuda_kernel(features):
+        return pooled(features, pooling, footprint(pixels, size))
     if pooling == "sum":
         return windowed(pooled(features, "sum"))
     hits = pooled(torch.ones_like(features[..., :1]), "sum")

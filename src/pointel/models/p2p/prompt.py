@@ -74,6 +74,9 @@ class Prompt(nn.Module):
         side = self.size.image_size
         if not has_kernel(features):
             canvas = whole_canvas(features, pixels, side, self.size.pooling)
+            if canvas.is_cuda and torch.is_autocast_enabled("cuda"):
+                # Or the skip path would widen the largest tensors to float32 again.
+                canvas = canvas.to(torch.get_autocast_dtype("cuda"))
             colours = self._colours(F.relu(canvas + self.smooth(canvas)).permute(0, 2, 3, 1))
             return colours.to(features.dtype).permute(0, 3, 1, 2)
         with torch.autocast("cpu", enabled=False):
