@@ -1,7 +1,7 @@
 """The pictures that come with a data set's shapes. They are decoded as they are needed."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pointel.messages import say
 class Pictures:
     def __init__(self, dataset: Dataset, size: int, settings: PretrainSettings) -> None:
         self.size = size
+        self._started: dict[str, Future[np.ndarray]] = {}
         faults = _faults(dataset) if settings.pictures else {}
         refuse_faults(list(faults.values()), settings.skip_bad)
         self.of_row = [
@@ -31,10 +32,19 @@ class Pictures:
         places = [place for place, row in enumerate(rows) if self.of_row[row]]
         if not places:
             return [], np.empty((0, self.size, self.size, 3), np.uint8)
-        options = [self.of_row[rows[place]] for place in places]
+        return places, np.stack([picture.result() for picture in self.start(rows, random)])
+
+    def start(self, rows: np.ndarray, random: np.random.Generator) -> list[Future[np.ndarray]]:
+        """Begin to decode what `draw` will, if it is next given these rows and a like generator."""
+        options = [self.of_row[row] for row in rows if self.of_row[row]]
         paths = [choice[random.integers(len(choice))] for choice in options]
-        with ThreadPoolExecutor() as pool:
-            return places, np.stack(list(pool.map(lambda p: read_image(p, self.size), paths)))
+        pool = ThreadPoolExecutor()
+        self._started = {
+            path: self._started.get(path) or pool.submit(read_image, path, self.size)
+            for path in paths
+        }
+        pool.shutdown(wait=False)
+        return [self._started[path] for path in paths]
 
 
 def _faults(dataset: Dataset) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 A step's shapes and random draws follow from the seed and the step's number, so a checkpoint needs
 no generator state, and a resumed run repeats an unbroken one exactly.
+Nothing in a step waits for a GPU: losses stay there, and are read many steps at a time.
 """
 
 import math
@@ -31,6 +32,7 @@ from pointel.tasks.task import Task
 
 _MOST_VALIDATIONS = 40
 _CHECKPOINT_SECONDS = 60  # inside a long epoch
+_STEPS_UNREAD = 50  # at most, on a device that works while the host goes on
 _INFERENCE_COST = 0.5  # of a shape, over its cost in training; a safe guess until it is measured
 
 
@@ -63,6 +65,8 @@ class Loop:
         voting = _INFERENCE_COST * (self._passes - 1) * task.scored_shapes[0] / len(task.rows)
         self._epochs_between = max(1, round(20 * voting))
         self._order: tuple[int, np.ndarray] = (-1, task.rows)
+        self._unread: list[dict[str, Tensor]] = []
+        self._most_unread = 1 if workers.device.type == "cpu" else _STEPS_UNREAD
         self._saved_at, self._save_seconds, self._validation_seconds = 0.0, 0.0, 0.0
 
     def run(self, started: float, reserved: float = 0) -> State:
@@ -108,17 +112,16 @@ class Loop:
                 f"{self.settings.minutes:g} minutes; give more, fewer --views, or --recipe p2p-cpu"
             )
         rate = learning_rate(self.settings, (state.progress + progress) / 2)
-        losses = self._step(rate)
+        self._unread.append(self._step(rate))
         unsaved = pace.elapsed - self._saved_at
         # Saving may take a twentieth of the time. Workers' clocks differ, so they vote.
         votes = [bool(signals), unsaved > 20 * self._save_seconds, unsaved > _CHECKPOINT_SECONDS]
-        stop, affordable, overdue, *values = self.workers.mean([*votes, *losses.values()])
-        if not all(map(math.isfinite, values)):
-            raise self._diverged()
-        state.step, state.progress, state.seconds = state.step + 1, progress, pace.elapsed
-        for name, value in [("steps", 1.0), *zip(losses, values)]:
-            state.sums[name] = state.sums.get(name, 0.0) + value
+        stop, affordable, overdue = self.workers.mean(votes)
+        state.step, state.progress = state.step + 1, progress
         epoch_ended = state.step % self.steps_in_epoch == 0 or progress == 1
+        if stop or overdue or epoch_ended or len(self._unread) >= self._most_unread:
+            self._read_losses()
+        state.seconds = pace.elapsed
         if epoch_ended:
             self._close_epoch(rate)
         if epoch_ended or overdue:
@@ -131,22 +134,38 @@ class Loop:
             self._saved_at, self._save_seconds = pace.elapsed, pace.elapsed - before
         return bool(stop)
 
-    def _step(self, rate: float) -> dict[str, float]:
-        step, workers = self.state.step, self.workers
+    def _draw(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
+        """This worker's rows in a step, and its generator."""
+        workers = self.workers
         epoch, at = divmod(step, self.steps_in_epoch)
         if self._order[0] != epoch:
             shuffle = np.random.default_rng([self.settings.seed, epoch])
             self._order = epoch, shuffle.permutation(self.task.rows)
         start = (at * workers.count + workers.rank) * self.share
         rows = self._order[1].take(range(start, start + self.share), mode="wrap")
-        random = np.random.default_rng([self.settings.seed, step, workers.rank, 1])
+        return rows, np.random.default_rng([self.settings.seed, step, workers.rank, 1])
+
+    def _step(self, rate: float) -> dict[str, Tensor]:
+        step, device = self.state.step, self.workers.device
+        rows, random = self._draw(step)
         torch.manual_seed(random.integers(2**63))
         for norm in self._norms:  # so that the initial statistics leave no trace in a short run
             norm.momentum = max(0.1, 1 / (step + 1))
-        losses = self.stepper(*self.task.batch(rows, random, workers.device))
+        losses = self.stepper(*self.task.batch(rows, random, device))
         losses["loss"].backward()
         self.optimiser.step(rate)
-        return {name: loss.item() for name, loss in losses.items()}
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _read_losses(self) -> None:
+        """Waits for the device. It comes before anything is logged, validated or saved."""
+        names = [name for losses in self._unread for name in losses]
+        stacked = torch.stack([loss for losses in self._unread for loss in losses.values()])
+        values = self.workers.mean(stacked.tolist())
+        if not all(map(math.isfinite, values)):
+            raise self._diverged()
+        for name, value in [("steps", float(len(self._unread))), *zip(names, values)]:
+            self.state.sums[name] = self.state.sums.get(name, 0.0) + value
+        self._unread.clear()
 
     def _row(self, rate: float) -> dict[str, float]:
         state = self.state
@@ -212,6 +231,6 @@ class Loop:
     def _diverged(self) -> PointelError:
         return PointelError(
             f"{self.folder.path}: the loss or the weights stopped being finite by step "
-            f"{self.state.step + 1:,}; train again with a --learning-rate below "
+            f"{self.state.step:,}; train again with a --learning-rate below "
             f"{self.settings.learning_rate:g}, or with --precision float32"
         )

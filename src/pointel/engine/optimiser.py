@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.adamw import adamw
 
 from pointel.config import FitSettings
+from pointel.models.encoder import gains_from_bfloat16
 from pointel.models.image.backbone import backbone_of
 
 _MOMENTUM = 0.9
@@ -25,6 +26,7 @@ class Optimiser:
 
     def __init__(self, network: nn.Module, settings: FitSettings) -> None:
         self._decay, self._clip = settings.weight_decay, settings.clip
+        self._may_round = settings.precision != "float32"
         self._parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
         self._muon: dict[str, list[Tensor]] = defaultdict(list)
         self._adam: dict[tuple[float, float], list[str]] = defaultdict(list)
@@ -63,7 +65,10 @@ class Optimiser:
     def _muon_step(self, matrices: list[Tensor], momentum: Tensor, rate: float) -> None:
         gradient = torch.stack(_gradients(matrices))
         momentum.lerp_(gradient, 1 - _MOMENTUM)
-        update = orthogonalise(gradient.lerp_(momentum, _MOMENTUM).flatten(2))
+        update = gradient.lerp_(momentum, _MOMENTUM).flatten(2)
+        if self._may_round and update.is_cuda and gains_from_bfloat16("cuda"):
+            update = update.bfloat16()
+        update = orthogonalise(update).to(gradient.dtype)
         size = 0.2 * max(update.shape[1:]) ** 0.5  # that of AdamW's steps, so both share one rate
         torch._foreach_mul_(matrices, 1 - rate * self._decay)
         torch._foreach_add_(matrices, update.view_as(gradient).unbind(), alpha=-rate * size)

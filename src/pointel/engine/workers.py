@@ -4,6 +4,7 @@ import atexit
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -77,10 +78,11 @@ class Workers:
         return [shares[i % self.count][i // self.count] for i in range(len(items))]
 
     def mean(self, values: Sequence[float]) -> list[float]:
+        """It passes between the hosts, so that it does not wait for a device."""
         if self.count == 1:
             return list(values)
-        shared = torch.tensor(values, dtype=torch.float64, device=self.device)
-        torch.distributed.all_reduce(shared)
+        shared = torch.tensor(values, dtype=torch.float64, device="cpu")
+        torch.distributed.all_reduce(shared, group=_hosts(torch.distributed.group.WORLD))
         return (shared / self.count).tolist()
 
     def share_buffers(self, module: nn.Module) -> None:
@@ -98,7 +100,14 @@ def with_shared_batch_norm(module: nn.Module) -> nn.Module:
     return nn.SyncBatchNorm.convert_sync_batchnorm(module)
 
 
+@cache
+def _hosts(world: object) -> Any:
+    """Made once for each `world`, as the caller may start another."""
+    return torch.distributed.new_group(backend="gloo")
+
+
 def _leave() -> None:
+    _hosts.cache_clear()
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
         # gloo's threads need the interpreter to free their last tensors, and abort without it.

@@ -40,7 +40,7 @@ def _tracked(
     assert norm.num_batches_tracked is not None
     with torch.no_grad():
         norm.num_batches_tracked += 1
-        rate = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
+        rate = 1 / norm.num_batches_tracked.to(mean) if norm.momentum is None else norm.momentum
         norm.running_mean.lerp_(mean, rate)
         norm.running_var.lerp_(variance * count / (count - 1), rate)
     return mean, variance

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from pointel.ops.neighbours import nearest
 from pointel.ops.plain import take
+from pointel.ops.upload import upload
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _NEIGHBOURS, _ASIDE = 12, 1e4
@@ -20,7 +21,7 @@ def standardise(
     images: Tensor, mean: Sequence[float] = _IMAGENET_MEAN, std: Sequence[float] = _IMAGENET_STD
 ) -> Tensor:
     """Images [B, 3, H, W] in 0 to 1, as an image model takes them."""
-    centre, spread = images.new_tensor([mean, std])[..., None, None]
+    centre, spread = upload([mean, std], images.device, images.dtype)[..., None, None]
     return (images - centre) / spread
 
 
@@ -85,7 +86,7 @@ def _light(edged: Tensor, steepness: float) -> Tensor:
 
 
 def _blurred(image: Tensor, deviation: float) -> Tensor:
-    places = torch.arange(image.shape[-1]).to(image)
+    places = torch.arange(image.shape[-1], device=image.device).to(image)
     gaps = (places[:, None] - places).abs()
     # The tail is cut before `exp`, whose tiny results would be slow to multiply.
     reach = max(1, int(2 * deviation + 0.5))

@@ -18,6 +18,7 @@ from pointel.errors import PointelError
 from pointel.messages import say, some
 from pointel.models.networks import Segmenter
 from pointel.ops.closest import closest
+from pointel.ops.upload import upload
 from pointel.part_ids import places_of
 from pointel.tasks.part_scores import Tally, part_scores, shape_miou, tally
 from pointel.tasks.task import Infer, Supervised, Tested
@@ -159,10 +160,10 @@ class Segment(Supervised):
         points, ids = self.dataset.cache.take_labelled(rows)
         places = places_of(ids, np.array(self.parts.ids))
         # As one more column, a label stays with its point.
-        both = torch.from_numpy(np.dstack([points, places.astype(np.float32)])).to(device)
+        both = upload(np.dstack([points, places.astype(np.float32)]), device)
         both = augment_points(both, self.settings, self.blueprint.preparation)
         labels = both[..., -1:] == torch.arange(len(self.parts.ids), device=device)
-        return both[..., :-1], torch.from_numpy(self.categories[rows]).to(device), labels.float()
+        return both[..., :-1], upload(self.categories[rows], device), labels.float()
 
     def forward(self, points: Tensor, category: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Cross-entropy, smoothed within the category. Unlabelled points have all-zero labels."""
