@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check gpu-packages
 
 demo: .venv/.pointel
 	$(BIN)/pointel demo
@@ -16,6 +16,19 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/python -m benchmarks
+
+# These two use $(PYTHON) as it is. The check installs nothing, and needs no network.
+gpu-check: export PYTHONPATH := $(CURDIR)/src:$(CURDIR)/build/gpu-packages
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_ready
+	$(PYTHON) -m pytest --confcutdir tests/gpu tests/gpu -k cuda; \
+	  tested=$$?; $(PYTHON) -m benchmarks gpu && exit $$tested
+
+# What GPU images tend to lack. Fetch it where there is a network, and carry build/ along.
+GPU_PYTHON ?= 3.12
+gpu-packages:
+	$(PYTHON) -m pip install --quiet --upgrade --target build/gpu-packages --only-binary :all: \
+	  --python-version $(GPU_PYTHON) --platform manylinux2014_x86_64 pydantic platformdirs
 
 .venv/.pointel: pyproject.toml
 	$(PYTHON) -m venv .venv
