@@ -176,7 +176,9 @@ def test_a_meshs_samples_take_its_labels(on_faces, run):
 def test_unlabelled_points_are_ignored(tmp_path):
     write_set(tmp_path / "data", ids=lambda labels: labels * (np.arange(300) % 3 == 0))
     save(tmp_path / "data/bare.xyz", mushroom(50)[0])
-    model = pointel.train(tmp_path / "data", tmp_path / "run", unlabelled=0, epochs=60, **TINY)
+    # One validation shape would pick among the checkpoints by luck.
+    settings = TINY | {"unlabelled": 0, "epochs": 100, "val_fraction": 0}
+    model = pointel.train(tmp_path / "data", tmp_path / "run", **settings)
     assert model.classes == ["7", "1000"] and model.metrics["test"]["points"] == 200
     assert model.metrics["test"]["accuracy"] > 0.9
     assert all("bare.xyz" not in shapes for shapes in model.splits.values())
@@ -362,3 +364,10 @@ def test_a_version_1_run_starts_a_segmenter_of_the_usual_width(data, tmp_path):
     start = Path(__file__).parent / "runs/v1"
     model = pointel.train(data, tmp_path, task="segment", init=start, epochs=0)
     assert model.blueprint.architecture.head_width == 128
+
+
+def test_confidence_is_calibrated_and_copies_are_scored(data, run):
+    model = pointel.load(run)
+    assert model.network.sharpness == pytest.approx(model.metrics["chosen"]["sharpness"])
+    copies = pointel.evaluate(model, data, perturb=["turned", "tumbled"])["perturbed"]
+    assert copies["turned"]["accuracy"] > max(0.8, copies["tumbled"]["accuracy"])

@@ -259,7 +259,7 @@ def demo(out: PathLike = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
 
     files = write_demo_files(Path(out))
     run, parts_run, labelled = (Path(out) / n for n in ("run", "parts-run", "labelled-chair.ply"))
-    model = train(files.shapes, run, minutes=minutes, resume=True)
+    model = train(files.shapes, run, model="vipformer-tiny", minutes=minutes, resume=True)
     segmenter = train(
         files.chairs, parts_run, task="segment", init=run, minutes=minutes / 3, resume=True
     )

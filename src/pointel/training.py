@@ -6,13 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pointel import models
 from pointel.config import (
     Blueprint,
     FitSettings,
     PretrainSettings,
     UseSettings,
-    layered,
     validated,
     with_recipe,
 )
@@ -23,7 +21,7 @@ from pointel.engine.journal import require_tensorboard
 from pointel.engine.loop import Loop
 from pointel.engine.run import Origin, RunFolder
 from pointel.engine.solve import solve
-from pointel.engine.transfer import inherited_settings, require_same_image_model, transfer
+from pointel.engine.transfer import require_same_image_model, transfer
 from pointel.engine.workers import Workers
 from pointel.errors import PointelError
 from pointel.messages import say, some
@@ -31,13 +29,12 @@ from pointel.model import Model
 from pointel.models.image.backbone import load_trained, trained_weights
 from pointel.reporting.budget import Budget
 from pointel.reporting.run_report import report_after_training
+from pointel.settling import OF_THE_COMMAND, settle
 from pointel.tasks.classify import Classify
+from pointel.tasks.contrast import Contrast
 from pointel.tasks.setup import build_task
-from pointel.tasks.task import Task, Tested
-
-# These say how to run the command, not what to learn, so they are not saved with the run.
-_OF_THE_COMMAND = {"resume", "overwrite", "device", "recipe"}
-_MAY_CHANGE_ON_RESUME = _OF_THE_COMMAND | {"report", "tensorboard", "skip_bad", "weights"}
+from pointel.tasks.task import Supervised, Task, Tested
+from pointel.teaching import Teacher
 
 
 def fit(
@@ -50,11 +47,17 @@ def fit(
     given = with_recipe(kind, keywords)
     asked = validated(kind, given)
     workers = Workers(asked.device)
-    settings, resumed = workers.on_first(lambda: _settle(asked, folder))
+    settings, resumed = workers.on_first(lambda: settle(asked, folder, data, workers))
     if settings.tensorboard:
         require_tensorboard()
     inherited = workers.on_first(lambda: _inherited(settings, folder if resumed else None))
+    teacher = None
+    if isinstance(settings, PretrainSettings) and settings.teacher:
+        teacher = Teacher(settings, workers)
+        inherited += [] if resumed else teacher.learned_from
     blueprint, task, record = build_task(data, settings, inherited)
+    if teacher and not resumed:
+        settings = teacher.fit_into_minutes(task.dataset, task.rows, started)
     origin = resumed or _start(settings, blueprint, task, data)
     if settings.init and not resumed:
         workers.on_first(lambda: _note_pretraining_overlap(settings, record))
@@ -81,6 +84,8 @@ def fit(
             return not folder.is_finished
 
         if workers.on_first(enter):
+            if teacher and isinstance(task, Contrast):
+                task.learn_from(teacher.features(task.dataset, task.rows))
             _announce(blueprint, task, shapes, workers)
             reserved = budget.reserve(task, bool(origin.init)) if settings.report else 0
             trained, tested = _train(task, settings, folder, workers, started, reserved)
@@ -105,52 +110,11 @@ def fit(
     return model
 
 
-def _settle(asked: FitSettings, folder: RunFolder) -> tuple[FitSettings, Origin | None]:
-    """The full settings and, if they continue a run in the folder, how that began."""
-    kind, given = type(asked), asked.model_dump(mode="json", exclude_unset=True)
-    given |= {
-        name: str(Path(given[name]).resolve())
-        for name in ("init", "probe", "weights")
-        if name in given
-    }
-    if asked.resume and (folder.holds_work or folder.config.exists()):
-        blueprint, origin = folder.read_config()
-        if (blueprint.task == "pretrain") != (kind is PretrainSettings):
-            raise PointelError(f"{folder.path}: was made by the other of `train` and `pretrain`")
-        if blueprint.image_model:
-            given = {"weights": folder.image_model_file(blueprint.image_model)} | given
-        if folder.holds_work:
-            before = validated(kind, origin.settings, folder.config).model_dump(mode="json")
-            _refuse_changes(folder, before, given)
-            return validated(kind, origin.settings | given), origin
-        given = layered(origin.settings, given)  # it stopped before its first checkpoint
-    folder.check_free(asked.overwrite)
-    init = validated(kind, given).init
-    if init == folder.path.resolve():
-        raise PointelError(f"{folder.path}: is the run to start from; choose another --out")
-    task = "pretrain" if kind is PretrainSettings else given.get("task", "classify")
-    given = (inherited_settings(init, given, task) if init else {}) | given
-    return validated(kind, models.defaults(given.get("model", asked.model), task) | given), None
-
-
-def _refuse_changes(folder: RunFolder, before: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    changed = [
-        f"{name} was {before[name]} and is now {value}"
-        for name, value in given.items()
-        if name not in _MAY_CHANGE_ON_RESUME and value != before[name]
-    ]
-    if changed:
-        raise PointelError(
-            f"{folder.path}: cannot resume with other settings ({'; '.join(changed)}); "
-            "leave them out, or start a new run with --init"
-        )
-
-
 def _inherited(settings: FitSettings, resumed: RunFolder | None) -> list[Recorded]:
     """The shapes whose labels are already in the weights that the run starts from."""
-    if not settings.init:
+    donor = resumed or (RunFolder(settings.init) if settings.init else None)
+    if not donor:
         return []
-    donor = resumed or RunFolder(settings.init)
     record = donor.read_splits()
     if resumed or donor.read_config()[0].task == "pretrain":
         return list(record.get("init", {}).values())
@@ -168,7 +132,7 @@ def _note_pretraining_overlap(settings: FitSettings, record: Record) -> None:
 
 def _start(settings: FitSettings, blueprint: Blueprint, task: Task, data: Path) -> Origin:
     # With every size spelled out, the run resumes alike even if the model's preset changes.
-    saved = settings.model_dump(mode="json", exclude=_OF_THE_COMMAND) | dict(blueprint.architecture)
+    saved = settings.model_dump(mode="json", exclude=OF_THE_COMMAND) | dict(blueprint.architecture)
     if not settings.init:
         return Origin(saved, None, str(data.resolve()))
     report = transfer(settings.init, task.network, blueprint)
@@ -200,6 +164,8 @@ def _train(
     loop = Loop(task, settings, folder, workers)
     state = loop.run(started, reserved)
     workers.on_first(lambda: folder.write_history(state.history))
+    if isinstance(task, Supervised) and state.best:
+        task.network.sharpen(state.best.get("sharpness", 1))
     if settings.minutes and state.step < loop.steps_in_epoch:
         say(f"{settings.minutes:g} minutes left time for only {state.step} steps: under one epoch")
     metrics = {

@@ -50,7 +50,7 @@ def test_validation_picks_the_checkpoint_and_the_test_is_scored_once(shapes, tmp
 
     def validate(task, _):
         seen.append(task.network.head[-1].weight.clone())
-        return {"val_accuracy": next(scores)}
+        return {task.picks_by: next(scores)}
 
     monkeypatch.setattr(Classify, "validate", validate)
     monkeypatch.setattr(
@@ -141,7 +141,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(shapes, tmp_path):
         ({"model": "vipformer-huge"}, "unknown model 'vipformer-huge'"),
         ({"epochs": 1, "minutes": 1}, "not both"),
         ({"val_fraction": 1}, "val_fraction is 1"),
-        ({"points": 16}, "points is 16"),
+        ({"points": 16, "model": "vipformer-tiny"}, "points is 16"),
         ({"heads": 3}, "multiple of heads"),
         ({"device": "toaster"}, "device 'toaster' cannot be used"),
         ({"recipe": "nope"}, "nope: no such file"),

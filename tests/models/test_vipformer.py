@@ -127,7 +127,9 @@ def test_the_segmenter_equals_the_baseline(training, monkeypatch):
             value.uniform_(0.5, 1.5) if name.endswith(("var", "weight")) else value.normal_(0, 0.3)
     sizes = {"dim": 32, "groups": 16, "neighbours": 8, "precision": "float32"}
     ours = shapenetpart_segmenter("vipformer-small", **sizes).train(training)
-    ours.load_state_dict(from_baseline_segmenter(baseline.state_dict()))
+    ours.load_state_dict(
+        from_baseline_segmenter(baseline.state_dict()) | {"sharpness": ours.sharpness}
+    )
     points, category = torch.randn(3, 100, 3) * 0.4, torch.tensor([3, 15, 0])
     outputs = [network(points, category) for network in (ours, baseline)]
     torch.testing.assert_close(*outputs, atol=2e-4, rtol=1e-4)

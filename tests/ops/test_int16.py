@@ -109,9 +109,17 @@ def test_the_products_also_compile_without_avx2(tmp_path):
     script = (
         "import numpy as np; from pointel.ops import product_kernels as k\n"
         "a, b = np.random.default_rng(0).normal(size=(2, 9, 16)).astype('f')\n"
-        "out = np.zeros((16, 16), 'f')\n"
-        "k.add_outer((a.ravel(), 0, 16), (b.ravel(), 0, 16), (16, 16, 9), (out.ravel(), 0, 16))\n"
+        "out = np.zeros((1, 16, 16), 'f')\n"
+        "k.outer((0, 1, 0, 1, 1, 1), (a, b, out))\n"
         "print(abs(out - a.T @ b).max())"
     )
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert float(subprocess.check_output([sys.executable, "-c", script], env=generic)) < 2e-3
+
+
+def test_a_pool_stands_in_where_torch_has_no_team(monkeypatch):
+    x, weight = torch.randn(99, 32), torch.randn(32, 32)
+    with int16.enabled():
+        expected = int16.linear(x, weight)
+        monkeypatch.setattr("pointel.ops.threads._start_team", None)
+        assert torch.equal(int16.linear(x, weight), expected)

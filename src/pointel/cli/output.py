@@ -132,6 +132,15 @@ def _headline(score: Row) -> str:
 
 def scores(rows: list[Row]) -> Lines:
     (score,) = rows
+    yield from _scores(score)
+    if copies := score.get("perturbed"):
+        names = list(next(iter(copies.values())))
+        body = [[kind, *(f"{each[n]:.1%}" for n in names)] for kind, each in copies.items()]
+        yield ""
+        yield from _table(["copies", *(name.replace("_", " ") for name in names)], body)
+
+
+def _scores(score: Row) -> Lines:
     if "std" in score:
         yield (
             f"{score['ways']}-way {score['shots']}-shot accuracy {score['accuracy']:.1%} "
@@ -141,6 +150,8 @@ def scores(rows: list[Row]) -> Lines:
     headline = _headline(score)
     if "mean_average_precision" in score:
         headline = f"top match: {headline}; mAP {score['mean_average_precision']:.1%}"
+    if "calibration_error" in score:
+        headline += f"; calibration error {score['calibration_error']:.3f}"
     yield from (headline[0].upper() + headline[1:], "")
     if "per_part_iou" in score:
         ious = [[name, f"{iou:.1%}"] for name, iou in score["per_part_iou"].items()]

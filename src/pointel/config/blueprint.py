@@ -46,6 +46,7 @@ class ViPFormerSize(Strict):
     mlp_ratio: Annotated[int, Field(ge=1, le=16)] = 2
     depth: Annotated[int, Field(ge=1, le=64)] = 9
     groups: Annotated[int, Field(ge=2, le=4096)] = 128
+    density: Annotated[int, Field(ge=1, le=16)] = 1
     neighbours: Annotated[int, Field(ge=2, le=1024)] = 32
     patch_width: Annotated[int, Field(ge=1, le=1024)] = 64
     cross_attention: bool = True
@@ -129,6 +130,7 @@ class Blueprint(Strict):
     preparation: Preparation
     classes: tuple[str, ...] = ()
     objective: Objective | None = None
+    teacher: str | None = None
     image_model: ImageModel | None = None
     parts: Parts | None = None
 

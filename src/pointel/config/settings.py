@@ -9,6 +9,7 @@ from pointel.config.blueprint import Input, Objective, PartId, PointCount, Pooli
 from pointel.config.strict import Amount, Count, Fraction, Positive, Seed, Strict
 
 Precision = Literal["auto", "float32", "bfloat16", "int16"]
+Perturbation = Literal["turned", "tumbled", "cropped", "noisy", "thinned"]
 
 
 class Hardware(Strict):
@@ -50,6 +51,8 @@ class ModelSettings(UseSettings):
     """Transformer layers."""
     groups: int | None = None
     """Patches in a shape."""
+    density: int | None = None
+    """Outside training, a shape has this many times as many patches."""
     neighbours: int | None = None
     """Points in a patch, or in an edge convolution."""
     patch_width: int | None = None
@@ -85,6 +88,8 @@ class ModelSettings(UseSettings):
 class FitSettings(ModelSettings):
     """What `train` and `pretrain` share."""
 
+    model: str = "auto"
+    """auto, vipformer-tiny, vipformer-small, vipformer-base, p2p:TIMM_NAME, views[:TIMM_NAME]."""
     recipe: str | Path | None = None
     """A packaged recipe's name, or a TOML file of settings. Flags override it."""
     init: Path | None = None
@@ -143,6 +148,8 @@ class FitSettings(ModelSettings):
     """Largest share of points dropped at random."""
     crop: Fraction = 0
     """Largest share of points cut off by a random plane."""
+    clutter: Fraction = 0
+    """Largest share of points replaced by a floor and a piece of another shape."""
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
@@ -166,8 +173,8 @@ class TrainSettings(FitSettings):
     """Train only the head, on the encoder from --init."""
     label_smoothing: Fraction = 0.2
     """Share of each target spread over all classes."""
-    balance: Annotated[float, Field(ge=0, le=1)] = 0
-    """In segmentation, weigh each part by its share of the points to the power of minus this."""
+    balance: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Weigh each class or part by its share of the labels, to the power of minus this."""
     labels_per_class: Count | None = None
     """Use only this many labelled shapes a class, validation included, drawn by the seed."""
 
@@ -183,6 +190,8 @@ class TrainSettings(FitSettings):
 class PretrainSettings(FitSettings):
     objective: Objective = "both"
     """imc contrasts two copies of a shape, cmc a shape with its image."""
+    teacher: str | Path | None = None
+    """views, or a run, whose fixed features take the place of the image branch."""
     alpha: Amount = 1
     """The loss is IMC + alpha x CMC."""
     temperature: Positive = 0.1
@@ -200,10 +209,18 @@ class PretrainSettings(FitSettings):
     point_dropout: Fraction = 0.6
     crop: Fraction = 0.5
 
+    @model_validator(mode="after")
+    def _teacher_is_used(self) -> Self:
+        if self.teacher is not None and self.objective == "imc":
+            raise ValueError("the objective imc has no use for a teacher; give both or cmc")
+        return self
+
 
 class EvalSettings(UseSettings):
     protocol: Literal["test", "linear", "few-shot", "retrieval"] = "test"
     """test scores the model's own head; the others score its embeddings, by SVM or by search."""
+    perturb: tuple[Perturbation, ...] = ()
+    """Also score copies of the test shapes that are changed in each of these ways."""
     ways: Annotated[int, Field(ge=2)] = 5
     """Classes in a few-shot run."""
     shots: Count = 10
@@ -211,7 +228,7 @@ class EvalSettings(UseSettings):
     runs: Count = 10
     """Few-shot runs."""
     seed: Seed = 0
-    """Seeds the few-shot runs."""
+    """Seeds the few-shot runs and the changed copies."""
     label_field: str | None = None
     """Where the part labels are. Default: as in training."""
     unlabelled: PartId | None = None

@@ -6,17 +6,31 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import FitSettings, Preparation
+from pointel.config import FitSettings, Preparation, TrainSettings
 from pointel.ops import take
 from pointel.ops.render import standardise
+from pointel.ops.upload import upload
 
 _LUMA = (0.299, 0.587, 0.114)
 _COLOUR_JITTER = 0.4
 
 
 def augment_points(batch: Tensor, settings: FitSettings, preparation: Preparation) -> Tensor:
-    """Prepared points [B, N, C], changed. Normals follow the points; other columns are kept."""
+    """Prepared points [B, N, C], changed. Normals follow the points; other columns are kept.
+
+    A column past the preparation's holds labels, and is -1 for clutter.
+    """
     batch = take(batch, _surviving_rows(batch[..., :3], settings.point_dropout, settings.crop))
+    if settings.clutter:
+        _add_clutter(batch, settings.clutter, preparation.channels)
+    # A partial or cluttered scan is centred and scaled on all that it holds.
+    if (
+        (settings.crop or settings.clutter)
+        and preparation.normalise
+        and isinstance(settings, TrainSettings)
+    ):
+        points = batch[..., :3] - batch[..., :3].mean(1, keepdim=True)
+        batch[..., :3] = points / points.norm(dim=2, keepdim=True).amax(1, True).clamp(min=1e-6)
     count = len(batch)
 
     def spread(*shape: int) -> Tensor:
@@ -56,6 +70,31 @@ def _surviving_rows(points: Tensor, dropout: float, crop: float) -> Tensor:
     return rows.gather(1, torch.searchsorted(inside, nth + 1))
 
 
+def _add_clutter(batch: Tensor, most: float, channels: int) -> None:
+    """In about half the shapes, replace points with a floor and the near side of a neighbour."""
+    points, (count, length, _) = batch[..., :3], batch.shape
+    draws = torch.rand(4, count, 1, 1, device=batch.device)
+    low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
+    middle, reach = (low + high) / 2, (high - low) / 2
+
+    floor = middle + reach * (1 + draws[0] / 2) * (torch.rand_like(points) * 2 - 1)
+    floor[..., 2:] = low[..., 2:]
+    # The neighbour stands on the floor, and its nearest point touches the shape's outline.
+    heading = 2 * math.pi * draws[1]
+    away = torch.cat([heading.cos(), heading.sin(), 0 * heading], 2)
+    other = points.roll(1, 0)
+    other = take(other, (other * away).sum(2).argsort(1)[:, : length // 4].repeat(1, 5)[:, :length])
+    gap = (points * away).sum(2, True).amax(1, True) - (other * away).sum(2, True).amin(1, True)
+    other = other + away * gap
+    other[..., 2:] += low[..., 2:] - low[..., 2:].roll(1, 0)
+
+    chance = torch.rand(2, count, length, 1, device=batch.device)
+    is_clutter = chance[0] < most * (2 * draws[2] - 1)
+    clutter = torch.where(chance[1] < draws[3], floor, other)
+    batch[..., :3] = torch.where(is_clutter, clutter, points)
+    batch[..., channels:].masked_fill_(is_clutter, -1)
+
+
 def _rotations(kind: str, count: int, device: torch.device) -> Tensor:
     """[count, 3, 3], from random unit quaternions."""
     axes = {"none": 0, "yaw": 1, "any": 3}[kind]
@@ -77,7 +116,7 @@ def augment_images(images: Tensor) -> Tensor:
     """Colour jitter, a horizontal flip and ImageNet normalisation of [B, 3, H, W] in 0 to 1."""
     draws = torch.rand(4, len(images), 1, 1, 1, device=images.device)
     brightness, contrast, saturation = 1 + _COLOUR_JITTER * (draws[:3] * 2 - 1)
-    luma = images.new_tensor(_LUMA)[:, None, None]
+    luma = upload(_LUMA, images.device, images.dtype)[:, None, None]
 
     def grey(images: Tensor) -> Tensor:
         return (images * luma).sum(1, keepdim=True)

@@ -8,7 +8,7 @@ import hashlib
 import mmap
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -75,7 +75,10 @@ class Cache:
         signatures: see `identity`.
         source_rows: how many points or vertices each file holds.
         fields: see `Prepared`.
+        change: if set, what each row's stored values pass through as they are read.
     """
+
+    change: Callable[[int, np.ndarray], np.ndarray] | None = None
 
     def __init__(
         self,
@@ -128,7 +131,7 @@ class Cache:
             raise PointelError(
                 f"{self._file}: this cache was damaged and is now cleared; run the command again"
             )
-        return points
+        return np.stack([*map(self.change, rows.tolist(), points)]) if self.change else points
 
     def _read_index(self, stamps: list[int]) -> np.ndarray:
         """The slots so far; none if the cache is absent, damaged or mostly out of date."""

@@ -30,6 +30,9 @@ class FeatureCache:
             with suppress(*_DAMAGE), np.load(file) as stored:
                 self._known |= zip(stored["digests"].tolist(), stored["features"])
 
+    def count_missing(self, digests: np.ndarray) -> int:
+        return sum(key not in self._known for key in digests.tolist())
+
     def __call__(self, points: np.ndarray) -> np.ndarray:
         digests = [digest(shape) for shape in points]
         if missing := [row for row, key in enumerate(digests) if key not in self._known]:

@@ -14,6 +14,7 @@ from pointel.engine.workers import Workers
 from pointel.messages import progress_bar
 from pointel.models.encoder import Encoder
 from pointel.models.networks import Classifier, Segmenter
+from pointel.ops.upload import upload
 
 _SHAPES_IN_JOB = 256
 
@@ -42,7 +43,10 @@ def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndar
     with evaluating(module):
         batches = zip(*(torch.from_numpy(part).split(at_once) for part in (points, *extras)))
         outputs = [
-            module(first.to(weight), *(part.to(weight.device) for part in rest))
+            module(
+                upload(first, weight.device, weight.dtype),
+                *(upload(part, weight.device) for part in rest),
+            )
             for first, *rest in batches
         ]
         return torch.cat(outputs).float().cpu().numpy()

@@ -151,7 +151,10 @@ class Loop:
         torch.manual_seed(random.integers(2**63))
         for norm in self._norms:  # so that the initial statistics leave no trace in a short run
             norm.momentum = max(0.1, 1 / (step + 1))
-        losses = self.stepper(*self.task.batch(rows, random, device))
+        batch = self.task.batch(rows, random, device)
+        if device.type != "cpu":  # whose cores the step itself needs
+            self.task.prefetch(*self._draw(step + 1))
+        losses = self.stepper(*batch)
         losses["loss"].backward()
         self.optimiser.step(rate)
         return {name: loss.detach() for name, loss in losses.items()}

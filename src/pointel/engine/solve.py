@@ -10,7 +10,7 @@ from torch import nn
 from pointel.engine.inference import infer_rows
 from pointel.engine.workers import Workers
 from pointel.messages import say
-from pointel.tasks.classify import Classify, in_turns, tested_classes
+from pointel.tasks.classify import Classify, class_weights, in_turns, tested_classes
 from pointel.tasks.linear_head import fit_linear_head
 from pointel.tasks.task import Tested
 
@@ -44,7 +44,9 @@ def solve(
         say(f"{minutes:g} minutes left time for only {done:,} of {len(train):,} training shapes")
     labels = torch.from_numpy(dataset.labels)
     head = network.head.cpu()
-    fit_linear_head(head, torch.cat(parts), labels[train[:done]], val_features, labels[val])
+    used = labels[train[:done]]
+    weights = class_weights(used.numpy(), len(dataset.classes), task.settings.balance)
+    fit_linear_head(head, torch.cat(parts), used, val_features, labels[val], torch.tensor(weights))
 
     def score(features: torch.Tensor, rows: np.ndarray) -> Tested | None:
         if not len(rows):
@@ -53,6 +55,6 @@ def solve(
         return tested_classes(described, dataset.labels[rows], dataset.classes)
 
     validated, tested = score(val_features, val), score(test_features, test)
-    chosen = validated and {"epoch": 1, task.picks_by: validated.scores["accuracy"]}
+    chosen = validated and {"epoch": 1, "val_accuracy": validated.scores["accuracy"]}
     seconds = round(time.monotonic() - started, 1)
     return {"steps": 0, "epochs": 1, "seconds": seconds, "chosen": chosen}, tested

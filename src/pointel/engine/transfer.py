@@ -13,8 +13,16 @@ from pointel.models.image.backbone import trained_weights
 from pointel.models.networks import Network
 
 _LEAVE_THEM = "leave the model and its inputs to --init"
+_OF_THE_HEAD = "head.", "sharpness"
 # These belong to a schedule, not to the weights.
-_NOT_INHERITED = {"dropout", "attention_dropout", "head_dropout", "drop_path", "view_stretch"}
+_NOT_INHERITED = {
+    "dropout",
+    "attention_dropout",
+    "head_dropout",
+    "drop_path",
+    "view_stretch",
+    "density",
+}
 
 
 def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[str, Any]:
@@ -64,7 +72,7 @@ def transfer(init: Path, network: Network, target: Blueprint) -> dict[str, Any]:
     ]:
         if was != now:
             raise PointelError(f"{init}: has {name} {was}, not {now}; {_LEAVE_THEM}")
-    offered = {k: v for k, v in trained_weights(donor).items() if not k.startswith("head.")}
+    offered = {k: v for k, v in trained_weights(donor).items() if not k.startswith(_OF_THE_HEAD)}
     wanted = network.state_dict()
     shared = {name: tensor for name, tensor in offered.items() if name in wanted}
     for name, tensor in shared.items():

@@ -1,5 +1,6 @@
 """The ways to score a model: its own head, a linear SVM, few-shot SVMs, and retrieval."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,8 +21,14 @@ from pointel.messages import some
 from pointel.model import Model
 from pointel.models.networks import Segmenter
 from pointel.tasks.part_scores import part_scores
-from pointel.tasks.scores import class_scores, linear_svm
-from pointel.tasks.segment import category_places, of_known_category, tally_files
+from pointel.tasks.scores import class_scores, head_scores, linear_svm
+from pointel.tasks.segment import (
+    Choice,
+    category_places,
+    of_known_category,
+    tally_files,
+    tally_prepared,
+)
 
 _QUERIES = 20
 
@@ -48,7 +55,33 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, workers: Workers)
         "few-shot": _few_shot,
         "retrieval": _retrieval,
     }[settings.protocol]
-    return _with_overlap(model, settings, dataset, *protocol(model, dataset, settings, workers))
+    rows, scores = protocol(model, dataset, settings, workers)
+    scores |= _of_copies(
+        dataset, rows, settings, lambda d: protocol(model, d, settings, workers)[1]
+    )
+    return _with_overlap(model, settings, dataset, rows, scores)
+
+
+def _of_copies(
+    dataset: Dataset,
+    rows: np.ndarray,
+    settings: EvalSettings,
+    score: Callable[[Dataset], dict[str, Any]],
+) -> dict[str, Any]:
+    """The headline scores of each kind of copy of the test rows."""
+    if not settings.perturb:
+        return {}
+    from pointel.evaluation.perturbed import with_copies
+
+    found = {
+        kind: score(with_copies(dataset, rows, kind, settings.seed)) for kind in settings.perturb
+    }
+    return {
+        "perturbed": {
+            kind: {name: value for name, value in scores.items() if isinstance(value, float)}
+            for kind, scores in found.items()
+        }
+    }
 
 
 def _with_overlap(
@@ -76,7 +109,13 @@ def _parts(
         raise PointelError(
             f"{data}: has none of the model's part ids, {some(parts.ids)}; check --label-field"
         )
-    return dataset, rows, scores
+
+    def of_copies(copies: Dataset) -> dict[str, Any]:
+        choices = infer(Choice(network), copies.cache, rows, categories)
+        found = tally_prepared(choices, parts, copies, rows, categories)
+        return part_scores(found, model.classes, parts)
+
+    return dataset, rows, scores | _of_copies(dataset, rows, settings, of_copies)
 
 
 def _own_head(
@@ -90,8 +129,8 @@ def _own_head(
             f"{dataset.path}: has classes that the model does not know: {some(unknown)}; it knows "
             f"{some(model.classes)}. For other classes, use --protocol linear"
         )
-    predicted = infer_rows(model.network, dataset.cache, rows, workers=workers).argmax(1)
-    return rows, class_scores(np.array([places[name] for name in labels]), predicted, model.classes)
+    logits = infer_rows(model.network, dataset.cache, rows, workers=workers)
+    return rows, head_scores(np.array([places[name] for name in labels]), logits, model.classes)
 
 
 def _embedded_splits(model: Model, dataset: Dataset, workers: Workers) -> list[np.ndarray]:

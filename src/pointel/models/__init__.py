@@ -49,7 +49,13 @@ class Preset(NamedTuple):
     defaults: Mapping[str, Mapping[str, Any]] = {}
 
 
-_FOR_PARTS = {"points": 2048, "batch_size": 16, "learning_rate": 4e-3, "label_smoothing": 0.1}
+_FOR_PARTS = {
+    "points": 2048,
+    "batch_size": 16,
+    "learning_rate": 4e-3,
+    "label_smoothing": 0.1,
+    "balance": 0,
+}
 # Geometry features come from the points as they are; P2P stretches its views instead.
 _FOR_P2P = {"stretch": 1, "shift": 0, "batch_size": 32, "learning_rate": 4e-3, "norm_boost": 5}
 # A pixel mixes a small part with what lies behind it, so unweighted votes would pass it over.
@@ -67,10 +73,11 @@ def _vipformer(for_parts: Mapping[str, Any], **sizes: Any) -> Preset:
 
 MODELS = {
     "vipformer-tiny": _vipformer(
-        {"groups": 128},
+        {"groups": 128, "density": 1},
         dim=128,
         depth=4,
         groups=48,
+        density=2,
         neighbours=24,
         patch_width=16,
         cross_attention=False,
@@ -121,6 +128,7 @@ def plan(
     classes: Sequence[str] = (),
     objective: Objective | None = None,
     parts: Parts | None = None,
+    teacher: str | None = None,
 ) -> Blueprint:
     """A classifier's blueprint; given `parts` a segmenter's, or an objective, an encoder's."""
     known, name = preset(settings.model), settings.model
@@ -135,7 +143,7 @@ def plan(
         raise PointelError(f"points is {settings.points}; {name} needs {least} or more")
     if parts and not known.segmenter:
         raise PointelError(f"{name} cannot segment; use vipformer-tiny or p2p:resnet18.a1_in1k")
-    if objective not in (None, "imc") and not isinstance(size, ViPFormerSize):
+    if objective not in (None, "imc") and not teacher and not isinstance(size, ViPFormerSize):
         raise PointelError(f"{name} has no image branch to contrast with; use --objective imc")
     if settings.inputs and isinstance(size, ViewsSize):
         raise PointelError(f"{name} sees coordinates alone; leave out --inputs, or use p2p")
@@ -157,6 +165,7 @@ def plan(
         preparation=validated(Preparation, prepared | {"inputs": sorted(set(settings.inputs))}),
         classes=tuple(classes),
         objective=objective,
+        teacher=teacher,
         image_model=image_model,
         parts=parts,
     )
@@ -192,7 +201,11 @@ def build(
             network = Classifier(encoder, known.class_head(encoder, len(blueprint.classes)))
         elif blueprint.parts and known.segmenter:
             network = known.segmenter(encoder, blueprint.parts)
-        elif isinstance(size, ViPFormerSize) and blueprint.objective != "imc":
+        elif (
+            isinstance(size, ViPFormerSize)
+            and blueprint.objective != "imc"
+            and not blueprint.teacher
+        ):
             network = Contrastive(encoder, lambda: ImageBranch(size))
         else:
             network = Contrastive(encoder, None)

@@ -37,6 +37,13 @@ class Classifier(nn.Module):
         votes = self.encoder.votes(points)
         return self.head(votes.flatten(0, 1)).unflatten(0, votes.shape[:2]).mean(1)
 
+    @torch.no_grad()
+    def sharpen(self, factor: float) -> None:
+        """Multiply the logits. It is done in the weights, so that an export has it too."""
+        *_, last = (layer for layer in self.head.modules() if isinstance(layer, nn.Linear))
+        for value in last.parameters():
+            value.mul_(factor)
+
 
 class Segmenter(nn.Module, ABC):
     """Prepared points [B, N, C] -> part logits [B, N, parts].
@@ -48,12 +55,18 @@ class Segmenter(nn.Module, ABC):
     RULED_OUT = -1e4
     encoder: Encoder
     allowed: Tensor
+    sharpness: Tensor
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         owned = list(parts.categories.values()) or [tuple(range(len(parts.ids)))]
         allowed = [[place in own for place in range(len(parts.ids))] for own in owned]
         self.register_buffer("allowed", torch.tensor(allowed), persistent=False)
+        self.register_buffer("sharpness", torch.ones(()))
+
+    def sharpen(self, factor: float) -> None:
+        """Multiply the logits."""
+        self.sharpness *= factor
 
     @abstractmethod
     def logits(self, points: Tensor, category: Tensor) -> Tensor: ...
@@ -64,7 +77,8 @@ class Segmenter(nn.Module, ABC):
                 raise PointelError("this segmenter knows several categories; give each shape's")
             category = points.new_zeros(points.shape[0], dtype=torch.long)
         with self.encoder.autocast(points):
-            return self.limited(self.logits(points, category).to(points.dtype), category)
+            logits = self.logits(points, category).to(points.dtype)
+        return self.limited(logits * self.sharpness, category)
 
     def supervised(self, points: Tensor, category: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The logits that training scores, and their targets, from one-hot labels [B, N, parts]."""

@@ -67,7 +67,7 @@ class Views(ViewEncoder):
 
 def _squared_up(points: Tensor) -> Tensor:
     """Turned about Z to the smallest footprint. Four views a ring then see any heading alike."""
-    angles = torch.arange(_HEADINGS).to(points) * (math.pi / 2 / _HEADINGS)
+    angles = torch.arange(_HEADINGS, device=points.device).to(points) * (math.pi / 2 / _HEADINGS)
     c, s = angles.cos(), angles.sin()
     along = torch.stack([c, s, -s, c], 1).view(-1, 2) @ points[..., :2].mT
     length, width = (along.amax(2) - along.amin(2)).unflatten(1, (-1, 2)).unbind(2)

@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pointel.ops.simd import LANES, exp2, fill, if_greater, kernel, load, store
-from pointel.ops.threads import as_array, fits_vectors, in_shares
+from pointel.ops.team import Plan, launcher
+from pointel.ops.threads import as_array, fits_vectors, on_team
 
 
 def gelu(x: Tensor) -> Tensor:
@@ -21,15 +22,17 @@ def gelu(x: Tensor) -> Tensor:
 def _run(x: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
     out, slope = torch.empty_like(x), x.new_empty(x.shape if with_slope else 0)
     a, b, c = (as_array(part).reshape(-1, LANES) for part in (x, out, slope))
-    in_shares(lambda _, some: _gelu(a[some], b[some], c[some]), len(a))
+    on_team(_launch, len(a), a, b, c)
     return out, slope
 
 
 @kernel
-def _gelu(values: np.ndarray, out: np.ndarray, slope: np.ndarray) -> None:
+def _gelu(
+    _: int, start: int, stop: int, values: np.ndarray, out: np.ndarray, slope: np.ndarray
+) -> None:
     """The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun."""
     zero = fill(0)
-    for at in range(0, values.size, LANES):
+    for at in range(start * LANES, stop * LANES, LANES):
         x = load(values, at)
         density = 0.3989422804 * exp2(-0.7213475204 * x * x)
         t = 1 / (1 + 0.2316419 * if_greater(x, zero, x, zero - x))
@@ -39,6 +42,14 @@ def _gelu(values: np.ndarray, out: np.ndarray, slope: np.ndarray) -> None:
         store(out, at, x * below)
         if len(slope):
             store(slope, at, below + x * density)
+
+
+_each_gelu = launcher(_gelu)
+
+
+@kernel
+def _launch(plan: Plan, arguments: tuple) -> None:
+    _each_gelu(plan, arguments)
 
 
 class _Gelu(torch.autograd.Function):

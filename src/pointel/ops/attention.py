@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from pointel.ops import attention_kernels as kernels
 from pointel.ops import int16
-from pointel.ops.threads import in_shares
+from pointel.ops.threads import on_team
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:
@@ -39,9 +39,7 @@ def _forward(parts: list[Tensor], scale: float, keeps: bool) -> tuple[Tensor, Te
     out, shape = _by_token(parts[0]), (queries, parts[1].shape[2], width)
     weights = out.new_empty(count * keeps, heads, *shape[:2])
     arrays = tuple(map(_heads, (*parts, out, weights)))
-    in_shares(
-        lambda _, some: kernels.forward(arrays, some.start, some.stop, shape, scale), count * heads
-    )
+    on_team(kernels.forward, count * heads, arrays, shape, float(scale))
     return out, weights
 
 
@@ -62,8 +60,5 @@ class _Attention(torch.autograd.Function):
         count, heads, queries, keys = weights.shape
         arrays = tuple(map(_heads, (*parts, weights, gradient, *results)))
         shape = queries, keys, gradient.shape[3]
-        in_shares(
-            lambda _, some: kernels.backward(arrays, some.start, some.stop, shape, ctx.scale),
-            count * heads,
-        )
+        on_team(kernels.backward, count * heads, arrays, shape, float(ctx.scale))
         return *results, None

@@ -18,6 +18,7 @@ from pointel.ops.product_kernels import (
     space,
 )
 from pointel.ops.simd import LANES, exp2, fill, greatest, if_greater, kernel, load, store, total
+from pointel.ops.team import Plan, launcher
 
 Heads = tuple[np.ndarray, int, int, int, int]
 Shape = tuple[int, int, int]  # queries, keys, width
@@ -32,7 +33,7 @@ def _head(heads: Heads, item: int) -> Matrix:
 
 @kernel
 def _scratch(size: int, stride: int) -> Matrix:
-    return np.zeros(size, np.float32), np.int64(0), stride
+    return np.zeros(size, np.float32), 0 * stride, stride  # a literal 0 is a type of its own
 
 
 @kernel
@@ -68,12 +69,14 @@ def _through_softmax(
 
 
 @kernel
-def forward(arrays: tuple[Heads, ...], start: int, stop: int, shape: Shape, scale: float) -> None:
+def _forward(
+    _: int, start: int, stop: int, arrays: tuple[Heads, ...], shape: Shape, scale: float
+) -> None:
     """The weights are kept, unless their array is empty."""
     (query, key, value, out, weights), (queries, keys, width) = arrays, shape
     keys_by, values_by = space(keys, width), space(width, keys)
     left, by_rows = space(ROWS_AT_ONCE, max(keys, width)), np.bool_(False)
-    zero, spare = _scratch(max(keys, width), np.int64(0)), _scratch(ROWS_AT_ONCE * keys, keys)
+    zero, spare = _scratch(max(keys, width), 0), _scratch(ROWS_AT_ONCE * keys, keys)
     for item in range(start, stop):
         pack_row_panels(_head(key, item), keys, width, keys_by)
         pack_column_panels(_head(value, item), width, keys, values_by)
@@ -89,12 +92,14 @@ def forward(arrays: tuple[Heads, ...], start: int, stop: int, shape: Shape, scal
 
 
 @kernel
-def backward(arrays: tuple[Heads, ...], start: int, stop: int, shape: Shape, scale: float) -> None:
+def _backward(
+    _: int, start: int, stop: int, arrays: tuple[Heads, ...], shape: Shape, scale: float
+) -> None:
     query, key, value, weights, gradient, to_query, to_key, to_value = arrays
     queries, keys, width = shape
     keys_by, values_by = space(width, keys), space(keys, width)
     left, right = space(ROWS_AT_ONCE, max(keys, width)), space(width, ROWS_AT_ONCE)
-    zero, to_scores = _scratch(max(keys, width), np.int64(0)), _scratch(ROWS_AT_ONCE * keys, keys)
+    zero, to_scores = _scratch(max(keys, width), 0), _scratch(ROWS_AT_ONCE * keys, keys)
     by_rows, panels = np.bool_(False), space(keys, ROWS_AT_ONCE)
     for item in range(start, stop):
         pack_column_panels(_head(key, item), width, keys, keys_by)
@@ -115,3 +120,17 @@ def backward(arrays: tuple[Heads, ...], start: int, stop: int, shape: Shape, sca
                 multiply(
                     panels, not by_rows, right, (keys, width, rows), out if first else zero, out
                 )
+
+
+_each_forward = launcher(_forward)
+_each_backward = launcher(_backward)
+
+
+@kernel
+def forward(plan: Plan, arguments: tuple) -> None:
+    _each_forward(plan, arguments)
+
+
+@kernel
+def backward(plan: Plan, arguments: tuple) -> None:
+    _each_backward(plan, arguments)

@@ -15,9 +15,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pointel.ops import product_kernels as kernels
-from pointel.ops.product_kernels import DEPTH_AT_ONCE, Matrix
 from pointel.ops.simd import LANES
-from pointel.ops.threads import as_array, fits_vectors, in_shares, share_count
+from pointel.ops.threads import as_array, fits_vectors, on_team, share_count
 
 _LEAST_WIDTH = 32  # below it, scaling and rounding cost what the product saves
 _is_on = ContextVar("int16", default=False)
@@ -35,15 +34,18 @@ def enabled(on: bool = True) -> Iterator[None]:
 def suits(*tensors: Tensor) -> bool:
     """Whether the mode is on and the kernels take these. The number of rows never decides."""
     return (
-        all(fits_vectors(each) and each.shape[-1] >= _LEAST_WIDTH for each in tensors)
+        not torch.compiler.is_exporting()
         and _is_on.get()
+        and all(fits_vectors(each) and each.shape[-1] >= _LEAST_WIDTH for each in tensors)
         and not torch.is_autocast_enabled("cpu")
     )
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`."""
-    if not suits(x, weight.T) or x.shape[-1] != weight.shape[1]:
+    outputs, inputs = weight.shape
+    fits = x.shape[-1] == inputs and outputs >= _LEAST_WIDTH and outputs % LANES == 0
+    if not (fits and suits(x, weight)):
         return F.linear(x, weight, bias)
     return (_Linear.apply if torch.is_grad_enabled() else _linear)(x, weight, bias)
 
@@ -54,52 +56,28 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    columns, depth = weight.shape
-    out = torch.empty(*x.shape[:-1], columns, dtype=x.dtype, device=x.device)
-    rows, by_rows = out.numel() // columns, not weight.T.is_contiguous()
-    given, weights, result = map(_flat, (x, weight if by_rows else weight.T, out))
-    biases = np.zeros(columns, np.float32) if bias is None else _flat(bias)
+    out = x.new_empty(*x.shape[:-1], weight.shape[0])
+    given, result, by_rows = _rows(x), _rows(out), weight.stride(0) != 1
+    weights = as_array(weight if by_rows else weight.T)
+    rows, columns = result.shape
+    biases = np.zeros(columns, np.float32) if bias is None else as_array(bias)
     # Each thread packs its own rows and weights, so the longer of the two is shared out.
     splits_rows = rows >= columns
-
-    def work(_: int, some: slice) -> None:
-        top, bottom = (some.start, some.stop) if splits_rows else (0, rows)
-        left, right = (0, columns) if splits_rows else (some.start * LANES, some.stop * LANES)
-        kernels.linear(
-            (given, top * depth, depth),
-            (weights, left * depth, depth) if by_rows else (weights, left, columns),
-            by_rows,
-            (bottom - top, right - left, depth),
-            (biases, left, 0),
-            (result, top * columns + left, columns),
-        )
-
-    in_shares(work, rows if splits_rows else columns // LANES)
+    count = rows if splits_rows else columns // LANES
+    on_team(kernels.linear, count, by_rows, splits_rows, given, weights, biases, result)
     return out
 
 
 def _outer(a: Tensor, b: Tensor) -> Tensor:
-    shape, depth = (a.shape[-1], b.shape[-1]), a.numel() // a.shape[-1]
-    chunks, first, second = -(-depth // DEPTH_AT_ONCE), _flat(a), _flat(b)
-    sums = torch.zeros(share_count(chunks), *shape, dtype=a.dtype, device=a.device)
-    flat = _flat(sums)
-
-    def work(share: int, some: slice) -> None:
-        top, bottom = some.start * DEPTH_AT_ONCE, min(depth, some.stop * DEPTH_AT_ONCE)
-        out: Matrix = flat, share * shape[0] * shape[1], shape[1]
-        kernels.add_outer(
-            (first, top * shape[0], shape[0]),
-            (second, top * shape[1], shape[1]),
-            (*shape, bottom - top),
-            out,
-        )
-
-    in_shares(work, chunks)
+    first, second = _rows(a), _rows(b)
+    blocks = -(-len(first) // kernels.DEPTH_AT_ONCE)
+    sums = a.new_zeros(share_count(blocks), a.shape[-1], b.shape[-1])
+    on_team(kernels.outer, blocks, first, second, sums.numpy())
     return sums.sum(0) if len(sums) > 1 else sums[0]
 
 
-def _flat(tensor: Tensor) -> np.ndarray:
-    return as_array(tensor).reshape(-1)
+def _rows(tensor: Tensor) -> np.ndarray:
+    return as_array(tensor).reshape(-1, tensor.shape[-1])
 
 
 class _Linear(torch.autograd.Function):

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from pointel.ops import int16
 from pointel.ops import pooling_kernels as kernels
-from pointel.ops.threads import as_array, has_kernel, in_shares, share_count
+from pointel.ops.threads import as_array, has_kernel, on_team, share_count
 
 _VALUES_PER_THREAD = 1 << 18  # of a block's hidden layer, so that it stays in the cache
 
@@ -40,29 +40,8 @@ def _blocks(rows: Tensor, width: int) -> list[slice]:
 
 def _hidden(rows: Tensor, first: Tensor, shift: Tensor) -> Tensor:
     hidden = int16.linear(rows, first)
-    values, shifts = as_array(hidden), as_array(shift)
-    in_shares(lambda _, some: kernels.shift_and_rectify(values[some], shifts[some]), len(rows))
+    on_team(kernels.shift_and_rectify, len(rows), as_array(hidden), as_array(shift))
     return hidden
-
-
-def _maximum(values: np.ndarray, best: np.ndarray, winner: np.ndarray) -> None:
-    in_shares(lambda _, some: kernels.maximum(values[some], best[some], winner[some]), len(values))
-
-
-def _route(
-    gradient: np.ndarray,
-    winner: np.ndarray,
-    weight: np.ndarray,
-    hidden: np.ndarray,
-    to_weights: np.ndarray,
-    to_shift: np.ndarray,
-) -> None:
-    def work(share: int, some: slice) -> None:
-        kernels.route_gradient(
-            gradient[some], winner[some], weight, hidden[some], to_weights[share], to_shift[some]
-        )
-
-    in_shares(work, len(hidden))
 
 
 class _Blockwise(torch.autograd.Function):
@@ -73,7 +52,7 @@ class _Blockwise(torch.autograd.Function):
         ctx.winner = np.empty(best.shape, np.int32)
         for block in _blocks(rows, len(first)):
             values = int16.linear(_hidden(rows[block], first, shift[block]), second)
-            _maximum(as_array(values), best[block], ctx.winner[block])
+            on_team(kernels.maximum, len(values), as_array(values), best[block], ctx.winner[block])
         ctx.save_for_backward(rows, first, shift, second)
         ctx.in_int16 = int16.suits(rows, first)
         return torch.from_numpy(best)
@@ -91,10 +70,8 @@ class _Blockwise(torch.autograd.Function):
         for block in _blocks(rows, len(first)):
             with int16.enabled(ctx.in_int16):
                 hidden = _hidden(rows[block], first, shift[block])  # cheaper than keeping it
-                winner = ctx.winner[block]
-                _route(
-                    incoming[block], winner, weight, as_array(hidden), to_seconds, to_shift[block]
-                )
+                given = incoming[block], ctx.winner[block], weight, as_array(hidden)
+                on_team(kernels.route_gradient, len(hidden), *given, to_seconds, to_shift[block])
                 to_first += int16.outer(hidden, rows[block])
                 if to_rows is not None:
                     to_rows[block] = int16.linear(hidden, first.T)

@@ -11,6 +11,7 @@ from numba import types
 from numba.extending import overload
 
 from pointel.compiled import cached_kernel
+from pointel.ops.team import Plan, launcher
 
 _kernel = cached_kernel(fastmath={"contract"})
 
@@ -38,10 +39,12 @@ def _narrow_for(value: Any, like: Any) -> Callable[..., Any]:
 
 
 @_kernel
-def shift_and_rectify(hidden: np.ndarray, shift: np.ndarray) -> None:
+def _shift_and_rectify(
+    _: int, start: int, stop: int, hidden: np.ndarray, shift: np.ndarray
+) -> None:
     """hidden [P, k, H] = relu(hidden + shift [P, H]), in place."""
     zero = np.float32(0)
-    for p in range(hidden.shape[0]):
+    for p in range(start, stop):
         for row in range(hidden.shape[1]):
             for h in range(hidden.shape[2]):
                 value = _widen(hidden[p, row, h]) + shift[p, h]
@@ -49,9 +52,11 @@ def shift_and_rectify(hidden: np.ndarray, shift: np.ndarray) -> None:
 
 
 @_kernel
-def maximum(values: np.ndarray, best: np.ndarray, winner: np.ndarray) -> None:
+def _maximum(
+    _: int, start: int, stop: int, values: np.ndarray, best: np.ndarray, winner: np.ndarray
+) -> None:
     """The maximum [P, D] of values [P, k, D], and the row that gave it."""
-    for p in range(values.shape[0]):
+    for p in range(start, stop):
         top, at = best[p], winner[p]
         for d in range(values.shape[2]):
             top[d], at[d] = _widen(values[p, 0, d]), 0
@@ -65,23 +70,26 @@ def maximum(values: np.ndarray, best: np.ndarray, winner: np.ndarray) -> None:
 
 
 @_kernel
-def route_gradient(
+def _route_gradient(
+    share: int,
+    start: int,
+    stop: int,
     gradient: np.ndarray,
     winner: np.ndarray,
     weight: np.ndarray,
     hidden: np.ndarray,
-    to_weight: np.ndarray,
+    to_weights: np.ndarray,
     to_shift: np.ndarray,
 ) -> None:
     """Carry gradient [P, D] back through the maximum, weight [D, H] and the ReLU.
 
     Each output came from one row, so this is 1/k of the dense products' work. Adds to
-    `to_weight`, fills `to_shift` [P, H], and replaces hidden [P, k, H] with its gradient.
+    its share of `to_weights`, fills `to_shift` [P, H], and replaces hidden [P, k, H] with its gradient.
     """
-    count, k, width = hidden.shape
+    (_, k, width), to_weight = hidden.shape, to_weights[share]
     to_rows = np.zeros((k, width), np.float32)
     zero = np.float32(0)
-    for p in range(count):
+    for p in range(start, stop):
         for d in range(gradient.shape[1]):
             scale, row = gradient[p, d], np.uint32(winner[p, d])
             for h in range(width):
@@ -94,3 +102,23 @@ def route_gradient(
                 to_rows[line, h] = zero
                 to_shift[p, h] += passed
                 hidden[p, line, h] = _narrow(passed, hidden)
+
+
+_each_shift_and_rectify = launcher(_shift_and_rectify)
+_each_maximum = launcher(_maximum)
+_each_route_gradient = launcher(_route_gradient)
+
+
+@_kernel
+def shift_and_rectify(plan: Plan, arguments: tuple) -> None:
+    _each_shift_and_rectify(plan, arguments)
+
+
+@_kernel
+def maximum(plan: Plan, arguments: tuple) -> None:
+    _each_maximum(plan, arguments)
+
+
+@_kernel
+def route_gradient(plan: Plan, arguments: tuple) -> None:
+    _each_route_gradient(plan, arguments)

@@ -14,6 +14,7 @@ import numpy as np
 
 from pointel.ops.pairs import add_products, as_floats, paired, store_halves
 from pointel.ops.simd import LANES, ROUNDER, fill, inlined, kernel, load, load_one, store, total
+from pointel.ops.team import Plan, launcher
 
 Matrix = tuple[np.ndarray, int, int]
 Packed = tuple[np.ndarray, np.ndarray]
@@ -22,6 +23,11 @@ ROWS_AT_ONCE = 64  # packed, they stay in the cache while every panel passes
 DEPTH_AT_ONCE = 256  # of a sum over rows
 _LENGTH = 32_000
 _TINY = 1e-32  # covers the squares that underflow
+
+
+@kernel
+def _matrix(array: np.ndarray, row: int, column: int) -> Matrix:
+    return array.reshape(-1), row * array.shape[1] + column, array.shape[1]
 
 
 @kernel
@@ -131,29 +137,58 @@ def multiply(
 
 
 @kernel
-def linear(
-    x: Matrix, weight: Matrix, by_rows: bool, shape: tuple[int, int, int], bias: Matrix, out: Matrix
+def _linear(
+    _: int,
+    start: int,
+    stop: int,
+    by_rows: bool,
+    splits_rows: bool,
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """out = x times the weight's rows, or its columns, plus a bias."""
-    rows, columns, depth = shape
+    """out = x times the weight's rows, or its columns, plus a bias.
+
+    A share is some rows of `out`, or some of its panels.
+    """
+    (rows, width), depth = out.shape, x.shape[1]
+    top, bottom = (start, stop) if splits_rows else (0, rows)
+    at, columns = (0, width) if splits_rows else (start * LANES, (stop - start) * LANES)
     left, right = space(ROWS_AT_ONCE, depth), space(columns, depth)
     if by_rows:
-        pack_row_panels(weight, columns, depth, right)
+        pack_row_panels(_matrix(weight, at, 0), columns, depth, right)
     else:
-        pack_column_panels(weight, columns, depth, right)
-    for first in range(0, rows, ROWS_AT_ONCE):
-        count = min(ROWS_AT_ONCE, rows - first)
-        pack_rows(below(x, first), count, depth, left)
-        multiply(left, np.bool_(False), right, (count, columns, depth), bias, below(out, first))
+        pack_column_panels(_matrix(weight, 0, at), columns, depth, right)
+    for first in range(top, bottom, ROWS_AT_ONCE):
+        shape = min(ROWS_AT_ONCE, bottom - first), columns, depth
+        pack_rows(_matrix(x, first, 0), shape[0], depth, left)
+        multiply(left, np.bool_(False), right, shape, (bias, at, 0 * at), _matrix(out, first, at))
 
 
 @kernel
-def add_outer(a: Matrix, b: Matrix, shape: tuple[int, int, int], out: Matrix) -> None:
-    """out += a.T x b."""
-    rows, columns, depth = shape
+def _outer(
+    share: int, start: int, stop: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray
+) -> None:
+    """sums[share] += a.T x b, over some blocks of their rows."""
+    (rows, columns), out = sums.shape[1:], _matrix(sums[share], 0, 0)
     left, right = space(rows, DEPTH_AT_ONCE), space(columns, DEPTH_AT_ONCE)
-    for first in range(0, depth, DEPTH_AT_ONCE):
-        count = min(DEPTH_AT_ONCE, depth - first)
-        pack_column_panels(below(a, first), rows, count, left)
-        pack_column_panels(below(b, first), columns, count, right)
+    for first in range(start * DEPTH_AT_ONCE, stop * DEPTH_AT_ONCE, DEPTH_AT_ONCE):
+        count = min(DEPTH_AT_ONCE, len(a) - first)
+        pack_column_panels(_matrix(a, first, 0), rows, count, left)
+        pack_column_panels(_matrix(b, first, 0), columns, count, right)
         multiply(left, np.bool_(True), right, (rows, columns, count), out, out)
+
+
+_each_linear = launcher(_linear)
+_each_outer = launcher(_outer)
+
+
+@kernel
+def linear(plan: Plan, arguments: tuple) -> None:
+    _each_linear(plan, arguments)
+
+
+@kernel
+def outer(plan: Plan, arguments: tuple) -> None:
+    _each_outer(plan, arguments)

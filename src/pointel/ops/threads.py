@@ -17,6 +17,7 @@ from pointel.ops.simd import LANES
 
 _Member = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _start_team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_TEAM_ADDRESS = ctypes.cast(_start_team, ctypes.c_void_p).value if _start_team else 0
 
 
 def _forget_team() -> None:
@@ -71,3 +72,13 @@ def in_shares(work: Callable[[int, slice], None], count: int) -> None:
             list(pool.map(member, range(shares)))
     if failures:
         raise failures[0]
+
+
+def on_team(kernel: Callable[..., None], count: int, *arguments: object) -> None:
+    """As `in_shares`, for a kernel that `team.launcher` starts."""
+    shares = share_count(count)
+    if shares == 1 or _start_team:
+        start = _TEAM_ADDRESS if shares > 1 else 0
+        kernel((start, torch.get_num_threads(), 0, shares, shares, count), arguments)
+    else:
+        in_shares(lambda at, _: kernel((0, 1, at, at + 1, shares, count), arguments), count)

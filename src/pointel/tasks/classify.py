@@ -1,6 +1,7 @@
 """One label for each shape."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch.nn import functional as F
 
 from pointel.data.augment import augment_points
 from pointel.models.networks import Classifier
-from pointel.tasks.scores import class_scores
+from pointel.ops.upload import upload
+from pointel.tasks.calibration import sharpness
+from pointel.tasks.scores import head_scores, likeliest
 from pointel.tasks.task import Infer, Supervised, Tested
 
 MOST_FEATURES = 1000  # shapes whose features a run keeps
@@ -41,10 +44,15 @@ class Described(nn.Module):
 
 def tested_classes(described: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> Tested:
     logits, features = np.hsplit(described, [len(classes)])
-    predicted, kept = logits.argmax(1), in_turns(np.arange(len(truth)), truth)[:MOST_FEATURES]
-    probability = torch.from_numpy(logits).softmax(1).amax(1).numpy()
-    outputs = ClassOutputs(predicted, probability, kept, features[kept])
-    return Tested(class_scores(truth, predicted, classes), outputs._asdict())
+    kept = in_turns(np.arange(len(truth)), truth)[:MOST_FEATURES]
+    outputs = ClassOutputs(*likeliest(logits), kept, features[kept])
+    return Tested(head_scores(truth, logits, classes), outputs._asdict())
+
+
+def class_weights(labels: np.ndarray, count: int, balance: float) -> np.ndarray:
+    """A weight for each class. Their mean over `labels` is 1."""
+    weights = np.bincount(labels, minlength=count).clip(1) ** -float(balance)
+    return (weights / weights[labels].mean()).astype(np.float32)
 
 
 def in_turns(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -57,24 +65,39 @@ def in_turns(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 class Classify(Supervised):
     network: Classifier
-    picks_by = "val_accuracy"
+    # Plain accuracy would prefer a checkpoint that has not yet learned the rare classes.
+    picks_by = "val_weighted_accuracy"
+    shape_deviation = 0.3
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        labels, count = self.dataset.labels[self.rows], len(self.dataset.classes)
+        return class_weights(labels, count, self.settings.balance)
 
     def batch(
         self, rows: np.ndarray, random: np.random.Generator, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
-        points = torch.from_numpy(self.dataset.cache.take(rows)).to(device)
-        labels = torch.from_numpy(self.dataset.labels[rows]).to(device)
-        return augment_points(points, self.settings, self.blueprint.preparation), labels
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        points, labels = upload(self.dataset.cache.take(rows), device), self.dataset.labels[rows]
+        points = augment_points(points, self.settings, self.blueprint.preparation)
+        return points, upload(labels, device), upload(self.weights[labels], device)
 
-    def forward(self, points: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    def forward(self, points: Tensor, labels: Tensor, weights: Tensor) -> dict[str, Tensor]:
+        # Not cross_entropy's own weights, which would also move the smoothing to rare classes.
         smoothing = self.settings.label_smoothing
-        return {"loss": F.cross_entropy(self.network(points), labels, label_smoothing=smoothing)}
+        logits = self.network(points)
+        losses = F.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
+        return {"loss": (losses * weights).mean()}
 
     def validate(self, infer: Infer) -> dict[str, float]:
         if not len(rows := self.splits.val):
             return {}
-        predicted = infer(self.network, self.dataset.cache, rows).argmax(1)
-        return {self.picks_by: float((predicted == self.dataset.labels[rows]).mean())}
+        logits, truth = infer(self.network, self.dataset.cache, rows), self.dataset.labels[rows]
+        is_right = logits.argmax(1) == truth
+        return {
+            "val_accuracy": float(is_right.mean()),
+            self.picks_by: float(np.average(is_right, weights=self.weights[truth])),
+            "sharpness": sharpness(torch.from_numpy(logits), torch.from_numpy(truth))[0],
+        }
 
     def test(self, infer: Infer) -> Tested | None:
         if not len(rows := self.splits.test):

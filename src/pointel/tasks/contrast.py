@@ -15,6 +15,7 @@ from pointel.data.pictures import Pictures
 from pointel.models.networks import Contrastive
 from pointel.ops.collective import gather_across_workers
 from pointel.ops.render import render, view_rotations
+from pointel.ops.upload import upload
 from pointel.tasks.scores import linear_svm, spread
 from pointel.tasks.task import Infer, Task
 
@@ -37,7 +38,22 @@ def nt_xent(a: Tensor, b: Tensor, temperature: float) -> Tensor:
     return F.cross_entropy(logits, torch.arange(len(rows), device=a.device) ^ 1)
 
 
+def lessons_from(features: np.ndarray, width: int) -> np.ndarray:
+    """A teacher's features [N, D] as unit vectors [N, width] that projections can be drawn to.
+
+    They are its principal components, half whitened, which keeps its neighbours' order best.
+    """
+    x = torch.from_numpy(features)
+    x = (x - x.mean(0)) / (x.std(0) + 0.01 * x.std(0).mean() + 1e-12)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        left, sizes, _ = torch.svd_lowrank(x, min(width, *x.shape), niter=3)
+    return F.pad(F.normalize(left * sizes.sqrt()), (0, width - len(sizes))).numpy()
+
+
 class Contrast(Task):
+    """With a teacher, `learn_from` must be called before training."""
+
     network: Contrastive
     picks_by = "probe_accuracy"
 
@@ -53,7 +69,9 @@ class Contrast(Task):
         super().__init__()
         self.network, self.dataset, self.rows = network, dataset, rows
         self.settings, self.preparation = settings, blueprint.preparation
-        self.pictures = None
+        self.pictures, self.lessons = None, np.empty(0, np.float32)
+        # A teacher alone has no use for a second copy.
+        self.copies = 1 if settings.teacher and settings.objective == "cmc" else 2
         if network.image is not None:
             self.pictures = Pictures(dataset, blueprint.architecture.image_size, settings)
         draw = np.random.default_rng(0).permutation
@@ -62,31 +80,43 @@ class Contrast(Task):
         probed = len(self.probe.train) + len(self.probe.val) if self.probe else len(self.watched)
         self.scored_shapes = probed, 0
 
+    def learn_from(self, features: np.ndarray) -> None:
+        """The teacher's features of `rows`."""
+        lessons = lessons_from(features, self.network.encoder.width // 2)
+        self.lessons = np.zeros((len(self.dataset.entries), lessons.shape[1]), np.float32)
+        self.lessons[self.rows] = lessons
+
     def batch(
         self, rows: np.ndarray, random: np.random.Generator, device: torch.device
     ) -> tuple[Tensor, Tensor | None]:
-        points = torch.from_numpy(self.dataset.cache.take(rows)).to(device)
-        copies = augment_points(points.repeat(2, 1, 1), self.settings, self.preparation)
+        points = upload(self.dataset.cache.take(rows), device)
+        copies = augment_points(points.repeat(self.copies, 1, 1), self.settings, self.preparation)
+        if self.settings.teacher:
+            return copies, upload(self.lessons[rows], device)
         if self.pictures is None:
             return copies, None
         places, pictures = self.pictures.draw(rows, random)
-        images = torch.from_numpy(pictures).to(device).permute(0, 3, 1, 2) / 255
+        images = upload(pictures, device).permute(0, 3, 1, 2) / 255
         if len(places) < len(rows):
             views = view_rotations(*random_viewpoints(len(rows), device))
             rendered = render(points[..., :3], views, self.pictures.size).contiguous()
-            rendered[places] = images
-            images = rendered
+            images = rendered.index_copy_(0, upload(np.array(places, np.int64), device), images)
         return copies, augment_images(images)
 
-    def forward(self, copies: Tensor, images: Tensor | None) -> dict[str, Tensor]:
-        """copies [2B, N, C]: a batch of shapes twice over. images [B, 3, H, W]."""
+    def prefetch(self, rows: np.ndarray, random: np.random.Generator) -> None:
+        if self.pictures is not None:
+            self.pictures.start(rows, random)
+
+    def forward(self, copies: Tensor, seen: Tensor | None) -> dict[str, Tensor]:
+        """copies [2B, N, C]: a batch twice over. seen: its images, or its teacher's lessons."""
         settings, network = self.settings, self.network
-        first, second = network.adapter(network.encoder(copies)).chunk(2)
+        projections = network.adapter(network.encoder(copies)).unflatten(0, (self.copies, -1))
         losses = {}
         if settings.objective != "cmc":
-            losses["imc"] = nt_xent(first, second, settings.temperature)
-        if network.image is not None:
-            losses["cmc"] = nt_xent(first + second, network.image(images), settings.temperature)
+            losses["imc"] = nt_xent(projections[0], projections[1], settings.temperature)
+        if seen is not None:
+            other = seen if network.image is None else network.image(seen)
+            losses["cmc"] = nt_xent(projections.sum(0), other, settings.temperature)
         if len(losses) == 1:
             return {"loss": next(iter(losses.values()))}
         return {"loss": losses["imc"] + settings.alpha * losses["cmc"], **losses}

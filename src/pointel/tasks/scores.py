@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pointel.tasks.calibration import calibration_error
+
 
 def class_scores(
     truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]
@@ -22,6 +24,18 @@ def class_scores(
         "classes": list(classes),
         "confusion": confusion.tolist(),
     }
+
+
+def head_scores(truth: np.ndarray, logits: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """The same for a head's logits, with how well its probabilities are calibrated."""
+    predicted, probability = likeliest(logits)
+    error = calibration_error(probability, predicted == truth)
+    return class_scores(truth, predicted, classes) | {"calibration_error": error}
+
+
+def likeliest(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class, and its probability."""
+    return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
 
 
 def linear_svm(known: np.ndarray, labels: np.ndarray, unknown: np.ndarray) -> np.ndarray:

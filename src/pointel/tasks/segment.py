@@ -20,11 +20,12 @@ from pointel.models.networks import Segmenter
 from pointel.ops.closest import closest
 from pointel.ops.upload import upload
 from pointel.part_ids import places_of
+from pointel.tasks.calibration import sharpness
 from pointel.tasks.part_scores import Tally, part_scores, shape_miou, tally
 from pointel.tasks.task import Infer, Supervised, Tested
 
 _SHAPES_FOR_SHARES, _LEAST_SHARE = 1000, 0.005
-_SHAPE_DEVIATION = 0.05  # about how far one shape's mIoU wanders between checkpoints
+_SHAPES_TO_CALIBRATE, _POINTS_TO_CALIBRATE = 32, 512
 _WORST_KEPT = 10
 
 
@@ -114,6 +115,17 @@ def tally_choices(
     return tallies
 
 
+def tally_prepared(
+    choices: np.ndarray, parts: Parts, dataset: Dataset, rows: np.ndarray, categories: np.ndarray
+) -> list[Tally]:
+    """Over the prepared points alone."""
+    names, truth = _category_names(parts), dataset.cache.take_labelled(rows)[1]
+    return [
+        tally(names[categories[row]], ids, choice[:, 0].astype(int), parts)
+        for row, ids, choice in zip(rows, truth, choices)
+    ]
+
+
 def tested_parts(
     choices: np.ndarray, tallies: Sequence[Tally], names: Sequence[str], parts: Parts
 ) -> Tested:
@@ -128,6 +140,7 @@ class Segment(Supervised):
     network: Segmenter
     part_weights: Tensor
     picks_by = "val_instance_miou"
+    shape_deviation = 0.05
 
     def __init__(
         self,
@@ -141,8 +154,6 @@ class Segment(Supervised):
         assert blueprint.parts
         self.parts = blueprint.parts
         self.categories = category_places(self.parts, dataset, np.concatenate(splits))
-        # With few validation shapes, an early checkpoint often wins by chance.
-        self.tolerance = _SHAPE_DEVIATION / max(1, len(splits.val)) ** 0.5
         self.register_buffer("part_weights", self._shares() ** -settings.balance, persistent=False)
         self.leaves_parameters_unused = blueprint.image_model is not None
 
@@ -179,14 +190,21 @@ class Segment(Supervised):
         """On the prepared points alone, so that no file is read again."""
         if not len(rows := self.splits.val):
             return {}
-        cache, names = self.dataset.cache, _category_names(self.parts)
-        predicted = infer(Choice(self.network), cache, rows, self.categories)[..., 0].astype(int)
-        tallies = (
-            tally(names[self.categories[row]], ids, places, self.parts)
-            for row, ids, places in zip(rows, cache.take_labelled(rows)[1], predicted)
-        )
+        choices = infer(Choice(self.network), self.dataset.cache, rows, self.categories)
+        tallies = tally_prepared(choices, self.parts, self.dataset, rows, self.categories)
         scores = part_scores(tallies, self.blueprint.classes, self.parts)
-        return {self.picks_by: scores["instance_miou"]}
+        return {self.picks_by: scores["instance_miou"], **self._calibration(infer, rows)}
+
+    def _calibration(self, infer: Infer, rows: np.ndarray) -> dict[str, float]:
+        rows, cache = (
+            np.random.default_rng(0).permutation(rows)[:_SHAPES_TO_CALIBRATE],
+            self.dataset.cache,
+        )
+        logits = torch.from_numpy(infer(self.network, cache, rows, self.categories))
+        truth = torch.from_numpy(places_of(cache.take_labelled(rows)[1], np.array(self.parts.ids)))
+        logits, truth = (each[:, :_POINTS_TO_CALIBRATE].flatten(0, 1) for each in (logits, truth))
+        known = truth >= 0
+        return {"sharpness": sharpness(logits[known], truth[known])[0]} if known.any() else {}
 
     def test(self, infer: Infer) -> Tested | None:
         if not len(rows := self.splits.test):

@@ -12,7 +12,7 @@ from pointel.data.record import Record, Recorded, among, make_record
 from pointel.data.splits import Splits, make_splits
 from pointel.errors import PointelError
 from pointel.messages import say, some
-from pointel.models.networks import Contrastive, Segmenter
+from pointel.models.networks import Classifier, Contrastive, Segmenter
 from pointel.tasks.classify import Classify
 from pointel.tasks.contrast import Contrast, Probe
 from pointel.tasks.segment import Segment, of_known_category
@@ -53,6 +53,7 @@ def _classification(
         )
     planned = models.plan(settings, dataset.classes)
     blueprint, network = models.build(planned, settings.seed, settings.precision)
+    assert isinstance(network, Classifier)
     return blueprint, Classify(network, dataset, splits, settings, blueprint), dataset, splits
 
 
@@ -99,7 +100,11 @@ def _labelled_splits(
 
 
 def _pretraining(data: Path, settings: PretrainSettings) -> tuple[Blueprint, Task, Dataset, Splits]:
-    blueprint = models.plan(settings, objective=settings.objective)
+    # With a teacher, these two describe it, unless the model has an image model of its own.
+    teacher = str(settings.teacher) if settings.teacher else None
+    are_its = teacher and not models.preset(settings.model).image_model
+    own = settings.model_copy(update={"views": None, "weights": None} if are_its else {})
+    blueprint = models.plan(own, objective=settings.objective, teacher=teacher)
     dataset = Dataset.open_checked(data, blueprint.preparation, settings.skip_bad)
     probed = dataset
     if settings.probe and settings.probe.resolve() != data.resolve():

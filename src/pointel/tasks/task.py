@@ -12,7 +12,7 @@ from pointel.config import Blueprint, TrainSettings
 from pointel.data.cache import Cache
 from pointel.data.dataset import Dataset
 from pointel.data.splits import Splits
-from pointel.models.networks import Network
+from pointel.models.networks import Classifier, Network, Segmenter
 
 
 class Infer(Protocol):
@@ -60,6 +60,9 @@ class Task(nn.Module, ABC):
     ) -> tuple[Tensor | None, ...]:
         """The arguments of `forward`, which returns named losses with their total as "loss"."""
 
+    def prefetch(self, rows: np.ndarray, random: np.random.Generator) -> None:
+        """May start slow reading in the background, for the next `batch`, given the same."""
+
     @abstractmethod
     def validate(self, infer: Infer) -> dict[str, float]: ...
 
@@ -69,9 +72,18 @@ class Task(nn.Module, ABC):
 
 
 class Supervised(Task):
+    """Its validation also gives the `sharpness` that would calibrate the network as it is then.
+
+    Attributes:
+        shape_deviation: about how far one shape's score wanders between checkpoints.
+    """
+
+    network: Classifier | Segmenter
+    shape_deviation: float
+
     def __init__(
         self,
-        network: Network,
+        network: Classifier | Segmenter,
         dataset: Dataset,
         splits: Splits,
         settings: TrainSettings,
@@ -81,6 +93,8 @@ class Supervised(Task):
         self.network, self.dataset, self.splits = network, dataset, splits
         self.settings, self.blueprint = settings, blueprint
         self.rows, self.scored_shapes = splits.train, (len(splits.val), len(splits.test))
+        # With few validation shapes, an early checkpoint often wins by chance.
+        self.tolerance = self.shape_deviation / max(1, len(splits.val)) ** 0.5
         if settings.freeze:
             self.frozen = [value for value in network.encoder.parameters() if value.requires_grad]
 

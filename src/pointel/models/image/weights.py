@@ -128,5 +128,6 @@ def _from_hub(name: str) -> Weights:
     except Exception as error:  # the hub client's errors share no base
         raise PointelError(
             f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check the "
-            f"network, {_GIVE_A_FILE}, or use --model vipformer-tiny, which needs no download"
+            f"network, or {_GIVE_A_FILE}. To work offline, use --model vipformer-tiny and "
+            "leave out --teacher"
         ) from None

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel.config import Parts
-from pointel.models.image.convolution import speed_up
+from pointel.models.layers import speed_up
 from pointel.models.networks import Segmenter
 from pointel.models.p2p.encoder import P2P
 from pointel.models.p2p.projection import footprint

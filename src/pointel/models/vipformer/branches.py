@@ -31,7 +31,10 @@ class PointBranch(Encoder):
     def layers(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The patches' centres [B, G, 3], and each layer's tokens [B, G, dim]."""
         points = inputs[..., :3]
-        centre_rows, rows = ops.patch_rows(points, self.size.groups, self.size.neighbours)
+        groups = self.size.groups
+        if not self.training:  # few patches train fastest, and more then see the shape better
+            groups = max(groups, min(groups * self.size.density, points.shape[1]))
+        centre_rows, rows = ops.patch_rows(points, groups, self.size.neighbours)
         centres = ops.take(points, centre_rows)
         patches = ops.take(inputs, rows) - F.pad(centres, (0, inputs.shape[2] - 3))[:, :, None]
         tokens = self.embedding(patches.flatten(0, 1)).unflatten(0, centres.shape[:2])

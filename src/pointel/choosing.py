@@ -1,0 +1,71 @@
+"""`--model auto`: a model and its schedule, by a rule that docs/models.md gives the figures for."""
+
+import statistics
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from pointel.config import FitSettings, TrainSettings, ViewsSize
+from pointel.data.layouts import list_data
+from pointel.engine.workers import Workers
+
+_FEW_LABELS = 100  # a class; up to here `views` beats a network that starts from nothing
+# Seconds a shape, on one CPU thread. A GPU counts as many threads.
+_VIEWS_SECONDS, _STEP_SECONDS, _THREADS_IN_GPU = 0.15, 0.003, 50
+_START_SECONDS = 15
+_MANY_EPOCHS = 40
+_FOR_MANY_EPOCHS: dict[str, Any] = {"groups": 48, "density": 2, "point_dropout": 0.5}
+
+# Any other setting is one that only a trained network has.
+_FOR_VIEWS = {
+    *ViewsSize.model_fields,
+    *("model", "device", "precision", "up", "weights", "points", "seed", "task", "recipe"),
+    *("minutes", "val_fraction", "test_fraction", "labels_per_class", "balance", "rotate"),
+    *("skip_bad", "resume", "overwrite", "self_contained", "report", "normalise"),
+}
+
+
+class Choice(NamedTuple):
+    settings: dict[str, Any]
+    reason: str
+
+
+def choose(asked: FitSettings, data: Path, workers: Workers) -> Choice:
+    tiny, given = {"model": "vipformer-tiny"}, asked.model_dump(exclude_unset=True)
+    if not isinstance(asked, TrainSettings):
+        return Choice(tiny, "it is the size that pretrains in minutes")
+    if asked.task == "segment":
+        return Choice(tiny, "it learns parts fastest")
+    if asked.rotate == "any":
+        return Choice(tiny, "views needs shapes that have an up")
+    if trained := sorted(
+        name for name in given.keys() - _FOR_VIEWS if given[name] not in (None, ())
+    ):
+        return Choice(tiny, f"--{trained[0].replace('_', '-')} asks for a trained network")
+    if asked.views or asked.weights:
+        return Choice({"model": "views"}, "--views and --weights ask for an image model")
+
+    entries = [entry for entry in list_data(data).entries if entry.label is not None]
+    counts = Counter(entry.label for entry in entries if entry.split != "test")
+    if len(counts) < 2:
+        return Choice(tiny, "there are no classes to count")
+    known = [min(count, asked.labels_per_class or count) for count in counts.values()]
+    tested = len(entries) - counts.total() or asked.test_fraction * (counts.total() - sum(known))
+    on_cpu = workers.device.type == "cpu"
+    # Past a few threads, batches as small as these gain little.
+    threads = workers.count * (torch.get_num_threads() ** 0.8 if on_cpu else _THREADS_IN_GPU)
+    labels = f"{(usual := statistics.median(known)):g} labelled shapes a class"
+    seconds = 60 * asked.minutes if asked.minutes else None
+    if usual <= _FEW_LABELS:
+        needed = _START_SECONDS + (sum(known) + tested) * _VIEWS_SECONDS / threads
+        if seconds is None or needed <= seconds:
+            return Choice({"model": "views"}, f"with {labels}, a frozen image model does best")
+        return Choice(tiny, f"views suits {labels}, but needs about {needed / 60:.1f} minutes")
+    reason = f"{labels} are enough to train it"
+    if seconds and seconds * threads / _STEP_SECONDS / sum(known) >= _MANY_EPOCHS:
+        return Choice(
+            tiny | _FOR_MANY_EPOCHS, f"{reason}, with time for more patches and augmentation"
+        )
+    return Choice(tiny, reason)
