@@ -9,6 +9,8 @@ if __name__ == "__main__":
         "vipformer",
         "p2p",
         "segmentation",
+        "rates",
+        "loading",
         "search",
         "preparation",
         "startup",

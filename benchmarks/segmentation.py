@@ -13,30 +13,32 @@ from torch.nn import functional as F
 
 import pointel
 from benchmarks import plain
-from benchmarks.timing import autocast, in_turns, peak_megabytes, report, sides, stepping
+from benchmarks.timing import autocast, every_side, in_turns, peak_megabytes, report, stepping
 from benchmarks.vipformer import clouds
 
 BATCH, POINTS = 4, 2048
 CATEGORIES = {str(category): range(50) for category in range(16)}
 
 
-def ours():
-    return pointel.create("vipformer-base", "segment", 50, categories=CATEGORIES, device="cpu")
+def ours(**settings):
+    return pointel.create(
+        "vipformer-base", "segment", 50, categories=CATEGORIES, device="cpu", **settings
+    )
 
 
-def inference(side):
+def inference(side, **settings):
     points = clouds(BATCH, POINTS)
     if side == "pointel":
-        model = ours()
+        model = ours(**settings)
         return lambda: model.predict(points.numpy(), category="3")
     network, category = plain.PartSegmenter().eval(), torch.full((BATCH,), 3)
     return torch.no_grad()(autocast(side)(lambda: network(points, category)))
 
 
-def training(side):
+def training(side, **settings):
     points, category = clouds(BATCH, POINTS), torch.randint(16, (BATCH,))
     labels = torch.randint(50, (BATCH * POINTS,))
-    network = ours().network if side == "pointel" else plain.PartSegmenter()
+    network = ours(**settings).network if side == "pointel" else plain.PartSegmenter()
 
     def loss():
         return F.cross_entropy(network(points, category).flatten(0, 1), labels)
@@ -82,7 +84,7 @@ def large_files(folder):
 
 def main():
     for work in inference, training:
-        calls = {side: work(side) for side in sides()}
+        calls = every_side(work)
         report(f"segmenter, {work.__name__}", in_turns(calls, BATCH))
     with tempfile.TemporaryDirectory() as folder:
         large_files(Path(folder))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from pointel.models.encoder import gains_from_bfloat16
+from pointel.models.encoder import fastest_precision
 
 
 def in_turns(calls, shapes):
@@ -64,7 +64,15 @@ def autocast(side):
 
 
 def sides():
-    return ["pointel", "baseline"] + ["baseline under autocast"] * gains_from_bfloat16("cpu")
+    return ["pointel", "baseline"] + ["baseline under autocast"] * (
+        fastest_precision("cpu") == "bfloat16"
+    )
+
+
+def every_side(work):
+    """The call that `work` makes for each side, and for pointel in float32."""
+    calls = {side: work(side) for side in sides()}
+    return calls | {"pointel in float32": work("pointel", precision="float32")}
 
 
 def _short(value):

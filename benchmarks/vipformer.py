@@ -1,4 +1,7 @@
-"""ViPFormer small against the baseline: inference, a fine-tuning step and a pretraining step."""
+"""ViPFormer against the baseline: inference, a fine-tuning step and a pretraining step."""
+
+from functools import partial
+from itertools import product
 
 import torch
 from torch import nn
@@ -6,10 +9,19 @@ from torch.nn import functional as F
 
 import pointel
 from benchmarks import plain
-from benchmarks.timing import autocast, in_turns, peak_megabytes, report, sides, stepping
+from benchmarks.timing import (
+    autocast,
+    every_side,
+    in_turns,
+    peak_megabytes,
+    report,
+    sides,
+    stepping,
+)
 from benchmarks.weights import from_baseline
 
 MODEL, CLASSES, BATCH = "vipformer-small", 40, 16
+SIZES = {"vipformer-small": (256, 4, 2), "vipformer-base": (384, 6, 4)}
 PAPER_DROPOUT = {"dropout": 0.5, "attention_dropout": 0.1}
 
 
@@ -17,21 +29,19 @@ def clouds(count, points=1024):
     return F.normalize(torch.randn(count, points, 3), dim=-1) * torch.rand(count, 1, 3)
 
 
-def baseline_classifier():
-    return nn.Sequential(plain.PointBranch(), plain.head(512, 256, 128, CLASSES, bias=True))
+def baseline_classifier(model=MODEL):
+    dim, *_ = sizes = SIZES[model]
+    head = plain.head(2 * dim, dim, dim // 2, CLASSES, bias=True)
+    return nn.Sequential(plain.PointBranch(*sizes), head)
 
 
-def inference(side, count=BATCH):
+def inference(side, count=BATCH, name=MODEL, **settings):
     points = clouds(count)
     if side == "pointel":
-        model = pointel.create(MODEL, classes=CLASSES, device="cpu")
+        model = pointel.create(name, classes=CLASSES, device="cpu", **settings)
         return lambda: model.predict(points.numpy())
-    network = baseline_classifier().eval()
+    network = baseline_classifier(name).eval()
     return torch.no_grad()(autocast(side)(lambda: network(points)))
-
-
-def one_shape(side):
-    return inference(side, 1)
 
 
 def fine_tuning(side, **settings):
@@ -74,7 +84,7 @@ def rendering():
 def agreement():
     """The least cosine of pointel's embeddings to the baseline's, given its weights."""
     baseline, points = plain.PointBranch().eval(), clouds(8)
-    for precision in "float32", "bfloat16":
+    for precision in "float32", "bfloat16", "int16":
         model = pointel.create(MODEL, classes=CLASSES, device="cpu", precision=precision)
         model.network.encoder.load_state_dict(from_baseline(baseline.state_dict()))
         with torch.no_grad():
@@ -84,19 +94,16 @@ def agreement():
 
 
 def main():
-    print(f"{MODEL}, {torch.get_num_threads()} threads")
-    for work, shapes in (
-        (inference, BATCH),
-        (one_shape, 1),
-        (fine_tuning, BATCH),
-        (pretraining, BATCH // 2),
-    ):
-        calls = {side: work(side) for side in sides()}
-        if work in (fine_tuning, pretraining):
-            calls["pointel with the paper's dropout"] = work("pointel", **PAPER_DROPOUT)
+    print(f"{torch.get_num_threads()} threads")
+    for name, count in product(SIZES, (BATCH, 1)):
+        calls = every_side(partial(inference, count=count, name=name))
+        report(f"{name}, {count} at a time", in_turns(calls, count))
+    for work, shapes in (fine_tuning, BATCH), (pretraining, BATCH // 2):
+        calls = every_side(work)
+        calls["pointel with the paper's dropout"] = work("pointel", **PAPER_DROPOUT)
         if work is pretraining:
             calls["rendering alone"] = rendering()
-        report(work.__name__.replace("_", " "), in_turns(calls, shapes))
+        report(f"{MODEL}, {work.__name__.replace('_', ' ')}", in_turns(calls, shapes))
     for work in inference, fine_tuning:
         peaks = (f"{side} {peak_megabytes(work, side):,.0f} MB" for side in sides()[:2])
         print(f"peak memory, {work.__name__.replace('_', ' ')}: {'; '.join(peaks)}", flush=True)

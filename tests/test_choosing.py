@@ -32,6 +32,8 @@ def test_few_labels_get_views_and_many_a_trained_network(chosen):
     assert chosen([10] * 40, 2468).settings == {"model": "views"}
     assert chosen([10, 10, 5000]).settings == {"model": "views"}
     assert chosen([200] * 40, 2468).settings == {"model": "vipformer-tiny"}
+    assert chosen([10, 10, 50_000]).settings == {"model": "vipformer-tiny"}
+    assert chosen([10, 10], tensorboard=True, freeze=False).settings == {"model": "views"}
     few = chosen([200] * 40, 2468, labels_per_class=10)
     assert few.settings == {"model": "views"} and "10 labelled shapes a class" in few.reason
 

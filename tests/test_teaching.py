@@ -98,6 +98,17 @@ def test_a_classifier_as_teacher_passes_on_what_it_has_seen(shapes, trained, tmp
     assert F.normalize(torch.from_numpy(student.embed(shapes))).isfinite().all()
 
 
+def test_probes_know_which_labels_a_teacher_saw(shapes, tmp_path, capsys):
+    pointel.train(shapes, tmp_path / "teacher", epochs=1, test_fraction=0, **TOY)
+    student = pointel.pretrain(
+        shapes, tmp_path / "run", epochs=1, teacher=tmp_path / "teacher", **TOY
+    )
+    capsys.readouterr()
+    pointel.evaluate(student, shapes, protocol="linear")
+    said = capsys.readouterr().err
+    assert "flatters" in said and "without their labels" not in said
+
+
 def test_refusals(shapes, tmp_path, offline):
     for settings, message in [
         ({"teacher": "views", "objective": "imc"}, "no use for a teacher"),

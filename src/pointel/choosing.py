@@ -7,23 +7,25 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pointel.config import FitSettings, TrainSettings, ViewsSize
+from pointel.config import RECIPES, FitSettings, TrainSettings, ViewsSize, read_toml
 from pointel.data.layouts import list_data
 from pointel.engine.workers import Workers
+from pointel.errors import PointelError
 
 _FEW_LABELS = 100  # a class; up to here `views` beats a network that starts from nothing
+_MOST_FOR_VIEWS = 20_000
 # Seconds a shape, on one CPU thread. A GPU counts as many threads.
 _VIEWS_SECONDS, _STEP_SECONDS, _THREADS_IN_GPU = 0.15, 0.003, 50
 _START_SECONDS = 15
 _MANY_EPOCHS = 40
-_FOR_MANY_EPOCHS: dict[str, Any] = {"groups": 48, "density": 2, "point_dropout": 0.5}
+
 
 # Any other setting is one that only a trained network has.
 _FOR_VIEWS = {
     *ViewsSize.model_fields,
     *("model", "device", "precision", "up", "weights", "points", "seed", "task", "recipe"),
     *("minutes", "val_fraction", "test_fraction", "labels_per_class", "balance", "rotate"),
-    *("skip_bad", "resume", "overwrite", "self_contained", "report", "normalise"),
+    *("skip_bad", "resume", "overwrite", "self_contained", "report", "tensorboard", "normalise"),
 }
 
 
@@ -40,12 +42,19 @@ def choose(asked: FitSettings, data: Path, workers: Workers) -> Choice:
         return Choice(tiny, "it learns parts fastest")
     if asked.rotate == "any":
         return Choice(tiny, "views needs shapes that have an up")
-    if trained := sorted(
-        name for name in given.keys() - _FOR_VIEWS if given[name] not in (None, ())
-    ):
-        return Choice(tiny, f"--{trained[0].replace('_', '-')} asks for a trained network")
+    unusual = {
+        name for name, value in given.items() if value not in (None, ()) and value is not False
+    }
+    trained = [f"--{name.replace('_', '-')}" for name in sorted(unusual - _FOR_VIEWS)]
     if asked.views or asked.weights:
+        if trained:
+            raise PointelError(
+                f"{trained[0]} is for a trained network, and --views and --weights are for an "
+                "image model; name the one that you mean with --model"
+            )
         return Choice({"model": "views"}, "--views and --weights ask for an image model")
+    if trained:
+        return Choice(tiny, f"{trained[0]} asks for a trained network")
 
     entries = [entry for entry in list_data(data).entries if entry.label is not None]
     counts = Counter(entry.label for entry in entries if entry.split != "test")
@@ -58,14 +67,14 @@ def choose(asked: FitSettings, data: Path, workers: Workers) -> Choice:
     threads = workers.count * (torch.get_num_threads() ** 0.8 if on_cpu else _THREADS_IN_GPU)
     labels = f"{(usual := statistics.median(known)):g} labelled shapes a class"
     seconds = 60 * asked.minutes if asked.minutes else None
-    if usual <= _FEW_LABELS:
+    if usual <= _FEW_LABELS and sum(known) <= _MOST_FOR_VIEWS:
         needed = _START_SECONDS + (sum(known) + tested) * _VIEWS_SECONDS / threads
         if seconds is None or needed <= seconds:
             return Choice({"model": "views"}, f"with {labels}, a frozen image model does best")
         return Choice(tiny, f"views suits {labels}, but needs about {needed / 60:.1f} minutes")
-    reason = f"{labels} are enough to train it"
+    reason = f"{sum(known):,} labelled shapes are enough to train it"
     if seconds and seconds * threads / _STEP_SECONDS / sum(known) >= _MANY_EPOCHS:
         return Choice(
-            tiny | _FOR_MANY_EPOCHS, f"{reason}, with time for more patches and augmentation"
+            tiny | read_toml("long", RECIPES), f"{reason}, and there is time for --recipe long"
         )
     return Choice(tiny, reason)

@@ -31,9 +31,12 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all of its compiler, and SciPy's BLAS. Machine code needs only
         # the runtime, unless it hashes strings; after a miss the compiler imports the rest.
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+        try:
+            rtsys.initialize(target_context)
+            with self._guard_against_spurious_io_errors():
+                return self._load_overload(sig, target_context)
+        except (AttributeError, TypeError):  # these are private, and Numba may change them
+            return super().load_overload(sig, target_context)
 
 
 class _NoCache(NullCache):

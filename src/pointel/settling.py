@@ -42,7 +42,9 @@ def settle(
         if blueprint.image_model:
             given = {"weights": folder.image_model_file(blueprint.image_model)} | given
         if folder.holds_work:
-            saved = dict(blueprint.architecture) | origin.settings  # with sizes newer than the run
+            # A setting that is newer than the run takes the value that does what the run did.
+            saved = dict(blueprint.architecture) | ({"balance": 0} if blueprint.classes else {})
+            saved |= origin.settings
             before = validated(kind, saved, folder.config).model_dump(mode="json")
             _refuse_changes(folder, before, given)
             return validated(kind, saved | given), origin

@@ -9,14 +9,14 @@ import numpy as np
 from pointel import creating
 from pointel.config import PretrainSettings, ViewsSize
 from pointel.data.dataset import Dataset
-from pointel.data.record import Recorded, learned_from
+from pointel.data.record import Recorded, labels_seen
 from pointel.engine.features import FeatureCache
 from pointel.engine.inference import infer, infer_rows
 from pointel.engine.workers import Workers
 from pointel.errors import PointelError
 from pointel.messages import say, some
 from pointel.model import Model
-from pointel.models import preset
+from pointel.tasks.setup import describes_teacher
 
 _FEWER_VIEWS = (4, 1), (2, 1), (1, 1)
 _SHARE_OF_TIME, _MOST_OF_TIME = 0.45, 0.8
@@ -27,15 +27,13 @@ class Teacher:
     def __init__(self, settings: PretrainSettings, workers: Workers) -> None:
         assert settings.teacher
         self.name, self.settings, self.workers = str(settings.teacher), settings, workers
-        # A student that has an image model keeps these two for itself.
-        self._has_own = not preset(settings.model).image_model
+        self._has_own = describes_teacher(settings)
         self.model = self._load(settings.views)
 
     @property
-    def learned_from(self) -> list[Recorded]:
+    def labels_seen(self) -> list[Recorded]:
         """The shapes whose labels it has seen, and so passes on."""
-        record = self.model.splits
-        return learned_from(record) if self.model.classes else [*record.get("init", {}).values()]
+        return labels_seen(self.model.splits, bool(self.model.classes))
 
     def fit_into_minutes(
         self, dataset: Dataset, rows: np.ndarray, started: float

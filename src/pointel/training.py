@@ -14,7 +14,7 @@ from pointel.config import (
     validated,
     with_recipe,
 )
-from pointel.data.record import Record, Recorded, changes, learned_from
+from pointel.data.record import Record, Recorded, changes, labels_seen, learned_from
 from pointel.data.splits import Splits
 from pointel.engine.inference import infer_rows
 from pointel.engine.journal import require_tensorboard
@@ -54,7 +54,7 @@ def fit(
     teacher = None
     if isinstance(settings, PretrainSettings) and settings.teacher:
         teacher = Teacher(settings, workers)
-        inherited += [] if resumed else teacher.learned_from
+        inherited += [] if resumed else teacher.labels_seen
     blueprint, task, record = build_task(data, settings, inherited)
     if teacher and not resumed:
         settings = teacher.fit_into_minutes(task.dataset, task.rows, started)
@@ -115,10 +115,8 @@ def _inherited(settings: FitSettings, resumed: RunFolder | None) -> list[Recorde
     donor = resumed or (RunFolder(settings.init) if settings.init else None)
     if not donor:
         return []
-    record = donor.read_splits()
-    if resumed or donor.read_config()[0].task == "pretrain":
-        return list(record.get("init", {}).values())
-    return learned_from(record)
+    is_supervised = not resumed and donor.read_config()[0].task != "pretrain"
+    return labels_seen(donor.read_splits(), is_supervised)
 
 
 def _note_pretraining_overlap(settings: FitSettings, record: Record) -> None:

@@ -41,6 +41,11 @@ def learned_from(record: Record) -> list[Recorded]:
     return [shape for split in ("init", "train", "val") for shape in record.get(split, {}).values()]
 
 
+def labels_seen(record: Record, is_supervised: bool) -> list[Recorded]:
+    """The shapes whose labels may be in the weights. A pretrained run has only inherited some."""
+    return learned_from(record) if is_supervised else list(record.get("init", {}).values())
+
+
 def among(dataset: Dataset, shapes: Iterable[Recorded]) -> np.ndarray:
     """For each row, whether it is one of `shapes`."""
     stored = bytes.fromhex("".join(shape.signature for shape in shapes))

@@ -21,8 +21,8 @@ class FeatureCache:
     def __init__(self, encoder: Encoder, compute: Callable[[np.ndarray], np.ndarray]) -> None:
         self._compute = compute
         weights = weights_hash(dict(encoder.named_parameters()) | dict(encoder.named_buffers()))
-        low = encoder.precision_on(next(encoder.parameters()).device.type) == "bfloat16"
-        self._key = f"features {weights} {encoder.extra_repr()} {low}"
+        precision = encoder.precision_on(next(encoder.parameters()).device.type)
+        self._key = f"features {weights} {encoder.extra_repr()} {precision}"
         self._known: dict[int, np.ndarray] = {}
         with cache_folder(self._key) as folder:
             files = sorted(folder.glob("*.npz"))

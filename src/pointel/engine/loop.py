@@ -200,9 +200,8 @@ class Loop:
     def _scoring_seconds(self, pace: Pace) -> float:
         """What the last validation and the test will take."""
         validated, tested = self.task.scored_shapes
-        each = (
-            _INFERENCE_COST * self._passes * pace.step_seconds / (self.share * self.workers.count)
-        )
+        cost = _INFERENCE_COST * self._passes * self.task.network.encoder.pass_cost
+        each = cost * pace.step_seconds / (self.share * self.workers.count)
         if self._validation_seconds and validated * self._passes >= 100:
             each = 1.2 * self._validation_seconds / validated
         return each * (validated + tested)

@@ -13,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.adamw import adamw
 
 from pointel.config import FitSettings
-from pointel.models.encoder import gains_from_bfloat16
+from pointel.models.encoder import fastest_precision
 from pointel.models.image.backbone import backbone_of
 
 _MOMENTUM = 0.9
@@ -66,7 +66,7 @@ class Optimiser:
         gradient = torch.stack(_gradients(matrices))
         momentum.lerp_(gradient, 1 - _MOMENTUM)
         update = gradient.lerp_(momentum, _MOMENTUM).flatten(2)
-        if self._may_round and update.is_cuda and gains_from_bfloat16("cuda"):
+        if self._may_round and update.is_cuda and fastest_precision("cuda") == "bfloat16":
             update = update.bfloat16()
         update = orthogonalise(update).to(gradient.dtype)
         size = 0.2 * max(update.shape[1:]) ** 0.5  # that of AdamW's steps, so both share one rate

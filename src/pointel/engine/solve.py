@@ -46,15 +46,13 @@ def solve(
     head = network.head.cpu()
     used = labels[train[:done]]
     weights = class_weights(used.numpy(), len(dataset.classes), task.settings.balance)
-    fit_linear_head(head, torch.cat(parts), used, val_features, labels[val], torch.tensor(weights))
-
-    def score(features: torch.Tensor, rows: np.ndarray) -> Tested | None:
-        if not len(rows):
-            return None
-        described = torch.cat([head(features).detach(), features], 1).numpy()
-        return tested_classes(described, dataset.labels[rows], dataset.classes)
-
-    validated, tested = score(val_features, val), score(test_features, test)
-    chosen = validated and {"epoch": 1, "val_accuracy": validated.scores["accuracy"]}
+    validated = fit_linear_head(
+        head, torch.cat(parts), used, val_features, labels[val], torch.tensor(weights)
+    )
+    accuracy = (validated == labels[val]).float().mean().item()
+    chosen, tested = {"epoch": 1, "val_accuracy": accuracy} if len(val) else None, None
+    if len(test):
+        described = torch.cat([head(test_features).detach(), test_features], 1).numpy()
+        tested = tested_classes(described, dataset.labels[test], dataset.classes)
     seconds = round(time.monotonic() - started, 1)
     return {"steps": 0, "epochs": 1, "seconds": seconds, "chosen": chosen}, tested

@@ -15,14 +15,7 @@ from pointel.models.networks import Network
 _LEAVE_THEM = "leave the model and its inputs to --init"
 _OF_THE_HEAD = "head.", "sharpness"
 # These belong to a schedule, not to the weights.
-_NOT_INHERITED = {
-    "dropout",
-    "attention_dropout",
-    "head_dropout",
-    "drop_path",
-    "view_stretch",
-    "density",
-}
+_NOT_INHERITED = {"dropout", "attention_dropout", "head_dropout", "drop_path", "view_stretch"}
 
 
 def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[str, Any]:

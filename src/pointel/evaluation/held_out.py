@@ -3,7 +3,7 @@
 import numpy as np
 
 from pointel.data.dataset import Dataset
-from pointel.data.record import among, learned_from
+from pointel.data.record import among, labels_seen, learned_from
 from pointel.data.splits import Splits, make_splits
 from pointel.errors import PointelError
 from pointel.messages import say
@@ -50,12 +50,12 @@ def _unseen(dataset: Dataset, model: Model, rows: np.ndarray) -> np.ndarray:
         raise PointelError(
             f"{dataset.path}: has no labelled shapes to score; add more of each class"
         )
-    seen = among(dataset, learned_from(model.splits))[rows]
-    if seen.any() and not model.classes:
-        say(f"The model was pretrained on {seen.sum():,} of these shapes, without their labels.")
-    elif seen.all():
+    seen = among(dataset, labels_seen(model.splits, bool(model.classes)))[rows]
+    if seen.all():
         say("The model was trained on all of these shapes, so this score flatters it.")
     elif seen.any():
         say(f"Left out {seen.sum():,} shapes that the model was trained on.")
-        return rows[~seen]
+        rows = rows[~seen]
+    if not seen.all() and (count := among(dataset, learned_from(model.splits))[rows].sum()):
+        say(f"The model was pretrained on {count:,} of these shapes, without their labels.")
     return rows

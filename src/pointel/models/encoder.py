@@ -24,7 +24,8 @@ class Encoder(nn.Module, ABC):
 
     width: int
     precision: Precision = "auto"
-    passes = 1  # what evaluation costs, in the forward passes that training makes
+    passes = 1  # the forward passes that evaluation makes, where training makes one
+    pass_cost = 1  # of each of those, in training's
     is_fixed = False  # it has nothing to train
 
     @abstractmethod
@@ -85,7 +86,3 @@ def fastest_precision(device_type: str) -> Precision:
     if device_type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
         return "int16"
     return "float32"
-
-
-def gains_from_bfloat16(device_type: str) -> bool:
-    return fastest_precision(device_type) == "bfloat16"

@@ -14,7 +14,7 @@ from pointel.ops.threads import as_array, fits_vectors, on_team
 
 
 def gelu(x: Tensor) -> Tensor:
-    if not (fits_vectors(x) and x.is_contiguous()):
+    if torch.compiler.is_compiling() or not (fits_vectors(x) and x.is_contiguous()):
         return F.gelu(x)
     return _Gelu.apply(x) if x.requires_grad and torch.is_grad_enabled() else _run(x, False)[0]
 

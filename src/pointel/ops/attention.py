@@ -14,7 +14,8 @@ from pointel.ops.threads import on_team
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:
     """query [B, H, Q, D], key and value [B, H, K, D] -> [B, H, Q, D]."""
-    if dropout or not int16.suits(query, key, value, key.mT):
+    fits = key.shape == value.shape == (*query.shape[:2], key.shape[2], query.shape[3])
+    if dropout or not fits or not int16.suits(query, key, value, key.mT):
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=scale)
     parts = [part if part.stride(3) == 1 else part.contiguous() for part in (query, key, value)]
     if torch.is_grad_enabled() and any(part.requires_grad for part in parts):

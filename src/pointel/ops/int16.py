@@ -34,7 +34,7 @@ def enabled(on: bool = True) -> Iterator[None]:
 def suits(*tensors: Tensor) -> bool:
     """Whether the mode is on and the kernels take these. The number of rows never decides."""
     return (
-        not torch.compiler.is_exporting()
+        not torch.compiler.is_compiling()
         and _is_on.get()
         and all(fits_vectors(each) and each.shape[-1] >= _LEAST_WIDTH for each in tensors)
         and not torch.is_autocast_enabled("cpu")
@@ -45,7 +45,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`."""
     outputs, inputs = weight.shape
     fits = x.shape[-1] == inputs and outputs >= _LEAST_WIDTH and outputs % LANES == 0
-    if not (fits and suits(x, weight)):
+    is_plain_bias = bias is None or (bias.shape == (outputs,) and bias.dtype == x.dtype)
+    if not (fits and is_plain_bias and suits(x, weight)):
         return F.linear(x, weight, bias)
     return (_Linear.apply if torch.is_grad_enabled() else _linear)(x, weight, bias)
 

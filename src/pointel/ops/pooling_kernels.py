@@ -83,8 +83,8 @@ def _route_gradient(
 ) -> None:
     """Carry gradient [P, D] back through the maximum, weight [D, H] and the ReLU.
 
-    Each output came from one row, so this is 1/k of the dense products' work. Adds to
-    its share of `to_weights`, fills `to_shift` [P, H], and replaces hidden [P, k, H] with its gradient.
+    Each output came from one row, so this is 1/k of the dense products' work. Adds to its share of
+    `to_weights`, fills `to_shift` [P, H], and replaces hidden [P, k, H] with its gradient.
     """
     (_, k, width), to_weight = hidden.shape, to_weights[share]
     to_rows = np.zeros((k, width), np.float32)

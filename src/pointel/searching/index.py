@@ -64,7 +64,10 @@ class Index:
             source = source.model_copy(update={"file": file and str(file)})
             blueprint = blueprint.model_copy(update={"image_model": source})
         blueprint, network = models.build(models.adapted(blueprint, use), precision=use.precision)
-        load_trained(network, self._store.weights)
+        try:
+            load_trained(network, self._store.weights)
+        except RuntimeError as error:
+            raise self._store.damaged(error) from None
         return Model(blueprint, network, use.device, use.up)
 
     def search(

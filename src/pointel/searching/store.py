@@ -60,7 +60,7 @@ class Store:
             if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
                 raise ValueError("its parts do not match")
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise self._damaged(error) from None
+            raise self.damaged(error) from None
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -69,15 +69,15 @@ class Store:
         try:
             return Item(*json.loads(self._text[self._ends[row] : self._ends[row + 1]].tobytes()))
         except (ValueError, TypeError) as error:
-            raise self._damaged(error) from None
+            raise self.damaged(error) from None
 
     def items(self) -> list[Item]:
         """All of them. This reads the whole file anyway, so it also checks it."""
         if _checksum(self.vectors.numpy(), self._text) != self._checksum:
-            raise self._damaged("its checksum does not match")
+            raise self.damaged("its checksum does not match")
         return [self.item(row) for row in range(len(self))]
 
-    def _damaged(self, cause: object) -> PointelError:
+    def damaged(self, cause: object) -> PointelError:
         return PointelError(f"{self.path}: is damaged ({cause}); index again with --overwrite")
 
 

@@ -99,11 +99,15 @@ def _labelled_splits(
     return splits
 
 
+def describes_teacher(settings: PretrainSettings) -> bool:
+    """Whether `views` and `weights` do. A student with an image model keeps them for itself."""
+    return bool(settings.teacher) and not models.preset(settings.model).image_model
+
+
 def _pretraining(data: Path, settings: PretrainSettings) -> tuple[Blueprint, Task, Dataset, Splits]:
-    # With a teacher, these two describe it, unless the model has an image model of its own.
     teacher = str(settings.teacher) if settings.teacher else None
-    are_its = teacher and not models.preset(settings.model).image_model
-    own = settings.model_copy(update={"views": None, "weights": None} if are_its else {})
+    its = {"views": None, "weights": None} if describes_teacher(settings) else {}
+    own = settings.model_copy(update=its)
     blueprint = models.plan(own, objective=settings.objective, teacher=teacher)
     dataset = Dataset.open_checked(data, blueprint.preparation, settings.skip_bad)
     probed = dataset

@@ -16,6 +16,7 @@ class PointBranch(Encoder):
     def __init__(self, size: ViPFormerSize, channels: int = 3) -> None:
         super().__init__()
         self.size, self.width = size, 2 * size.dim
+        self.pass_cost = size.density
         self.embedding = PatchEmbedding(channels, size.patch_width, size.dim)
         self.position = nn.Sequential(nn.Linear(3, 128), GELU(), Linear(128, size.dim))
         # torch's default suits unit variance; coordinates in the unit ball have far less.
