@@ -178,10 +178,9 @@ def run(rows: list[Row]) -> Lines:
     chosen = result["chosen"] or {}
     for key in "val_accuracy", "val_instance_miou", "probe_accuracy":
         if key in chosen:
-            yield (
-                f"Kept epoch {chosen['epoch']:g} of {result['epochs']:g}: "
-                f"{key.replace('_', ' ')} {chosen[key]:.1%}"
-            )
+            kept = f"Kept epoch {chosen['epoch']:g} of {result['epochs']:g}"
+            score = f"{key.replace('_', ' ')} {chosen[key]:.1%}"
+            yield f"{kept if result['steps'] else 'Fitted a head'}: {score}"
     if result["test"]:
         yield f"Test {_headline(result['test'])}"
     yield f"Saved in {result['run']}"
