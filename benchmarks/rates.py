@@ -3,11 +3,13 @@
 import copy
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import pointel
 from benchmarks.p2p import clouds
 from benchmarks.timing import in_turns
+from pointel.models.p2p.encoder import P2P
 from pointel.ops import int16
 
 MODELS = [
@@ -39,11 +41,13 @@ def product_rates():
 
 def products_in(network, points):
     """Of one shape, after folding. Convolutions count as dense and direct."""
-    network = copy.deepcopy(network).to("meta")
-    network.encoder.precision = "float32"
-    with FlopCounterMode(display=False) as counter:
-        network(points.to("meta"))
-    return counter.get_total_flops() / len(points)
+    network = copy.deepcopy(network).double()  # which takes the plain forms
+    network.encoder.precision, views = "float32", 1
+    if isinstance(encoder := network.encoder, P2P):  # every view costs the same
+        views, encoder.grid, encoder.passes = encoder.passes, encoder.grid[:1], 1
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter, torch.no_grad():
+        network(points[:1].double())
+    return counter.get_total_flops() * views
 
 
 def main():

@@ -2,9 +2,12 @@
 
 import inspect
 import re
+import shlex
 from pathlib import Path
 
-from helpers import cloud, save
+import laspy
+import numpy as np
+from helpers import TOY, cloud, flags, save, write_classes
 from trimesh import PointCloud
 
 import pointel
@@ -12,6 +15,7 @@ from pointel import config
 from pointel.cli import app
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
 def test_python_examples(tmp_path, monkeypatch):
@@ -42,7 +46,7 @@ def test_flags_exist():
         "multi_gpu",
         "num_processes",
     }
-    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    text = "".join(page.read_text() for page in PAGES)
     assert set(re.findall(r"(?<![\w-])--([a-z][\w-]*)", text)) - launchers <= known
 
 
@@ -55,3 +59,48 @@ def test_documented_functions_exist():
     }
     assert names == {name for name in pointel.__all__ if name in names} and "report" in names
     assert all(callable(getattr(pointel, name)) for name in names)
+
+
+def test_the_manuals_commands_parse():
+    pages = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    commands = re.findall(r"(?m)^pointel (.*)", "".join(re.findall(r"(?s)```\n(.*?)```", pages)))
+    assert len(commands) > 40
+    for command in commands:
+        words = shlex.split(command, comments=True)
+        if "--help" not in words:
+            app.parse_args(words, exit_on_error=False, print_error=False)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_the_readmes_examples(tmp_path, monkeypatch, cli):
+    """Offline and in moments: a toy model, and epochs for minutes."""
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "parts", 5)
+    write_classes(tmp_path / "scans", 2, "{kind}{seed}.npy", first=20)
+    for seed in range(6):
+        points = cloud(seed=seed)
+        save(tmp_path / f"chairs/{seed}.xyz", np.c_[points, points[:, 2] > 0])
+    PointCloud(cloud("rod", 9)).export("new-scan.ply")
+    scan = laspy.create()
+    scan.xyz = cloud(seed=9)
+    scan.write("scan.laz")
+    text = (ROOT / "README.md").read_text()
+    for command in re.findall(r"(?m)^pointel (.*)", text):
+        words = shlex.split(re.sub(r"--minutes \d+|--teacher views", "", command), comments=True)
+        words = ["run" if word == "views" else word for word in words]
+        if words[0] in ("train", "pretrain"):
+            words += flags(epochs=2, **TOY)
+        assert cli(*words)[0] == 0, command
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", text)
+    names = {}
+    exec(example.replace('out="run"', f"out='again', epochs=2, **{TOY}"), names)
+    assert names["model"].classes == ["ball", "disc", "rod"]

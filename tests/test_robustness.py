@@ -50,7 +50,8 @@ def test_a_run_is_calibrated_in_its_weights(shapes, trained, tmp_path):
 def test_class_weights():
     labels = np.array([0] * 16 + [1])
     assert class_weights(labels, 2, 0).tolist() == [1, 1]
-    assert class_weights(labels, 2, 0.5) == pytest.approx([0.85, 3.4])
+    assert class_weights(labels, 2, 1) == pytest.approx(np.array([1, 4.25]) * 17 / 20.25)
+    assert class_weights(np.array([0, 0, 0, 1]), 2, 1).tolist() == [1, 1]
 
 
 def test_a_weighted_head_is_ridge_regression_with_sample_weights():
@@ -60,8 +61,7 @@ def test_a_weighted_head_is_ridge_regression_with_sample_weights():
     labels = torch.tensor([0] * 190 + [1] * 10)
     features, head = torch.randn(200, 5) + labels[:, None], torch.nn.Linear(5, 2)
     recalls, unseen = [], torch.randn(500, 5) + 1
-    for balance in 0, 1:
-        weights = torch.tensor(class_weights(labels.numpy(), 2, balance))
+    for weights in torch.tensor([[1, 1], [0.5, 9.5]]):
         fit_linear_head(head, features, labels, features[:0], labels[:0], weights)
         recalls.append(head(unseen).argmax(1).float().mean())
     assert recalls[1] > recalls[0] + 0.4

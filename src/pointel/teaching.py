@@ -19,7 +19,7 @@ from pointel.model import Model
 from pointel.tasks.setup import describes_teacher
 
 _FEWER_VIEWS = (4, 1), (2, 1), (1, 1)
-_SHARE_OF_TIME, _MOST_OF_TIME = 0.45, 0.8
+_SHARE_OF_TIME, _MOST_OF_TIME = 0.55, 0.8
 _TIMED_SHAPES = 4
 
 

@@ -32,6 +32,7 @@ CUDA = pytest.param("cuda", marks=needs_cuda)
 VIPFORMER = TOY | {"model": "vipformer-small", "image_size": 24, "attention_dropout": 0.1}
 P2P = SMALL | {"model": f"p2p:{RESNET}"}
 CHANGES = {"jitter": 0.01, "crop": 0.3, "point_dropout": 0.3, "rotate": "any", "clip": 1}
+CHANGES |= {"clutter": 0.3}
 JOBS = {
     "vipformer-classify": ("classify", VIPFORMER),
     "vipformer-segment": ("segment", VIPFORMER | {"head_width": 16}),

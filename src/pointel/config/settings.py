@@ -173,8 +173,8 @@ class TrainSettings(FitSettings):
     """Train only the head, on the encoder from --init."""
     label_smoothing: Fraction = 0.2
     """Share of each target spread over all classes."""
-    balance: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """Weigh each class or part by its share of the labels, to the power of minus this."""
+    balance: Annotated[float, Field(ge=0, le=1)] = 1
+    """Weigh each rare class by its size to the power of minus this. For parts, 0 by default."""
     labels_per_class: Count | None = None
     """Use only this many labelled shapes a class, validation included, drawn by the seed."""
 

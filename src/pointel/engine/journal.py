@@ -31,7 +31,7 @@ class Journal:
         if row["seconds"] - self._said_at < _QUIET_SECONDS and row["progress"] < 1:
             return
         self._said_at = row["seconds"]
-        plain = "epoch", "step", "progress", "seconds", "learning_rate"
+        plain = "epoch", "step", "progress", "seconds", "learning_rate", "sharpness"
         scores = "  ".join(
             f"{k.replace('_', ' ')} {v:.3f}" for k, v in row.items() if k not in plain
         )

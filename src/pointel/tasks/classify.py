@@ -50,8 +50,12 @@ def tested_classes(described: np.ndarray, truth: np.ndarray, classes: Sequence[s
 
 
 def class_weights(labels: np.ndarray, count: int, balance: float) -> np.ndarray:
-    """A weight for each class. Their mean over `labels` is 1."""
-    weights = np.bincount(labels, minlength=count).clip(1) ** -float(balance)
+    """A weight for each class. Their mean over `labels` is 1.
+
+    Only classes under half the average size gain: evening out the rest costs accuracy.
+    """
+    sizes = np.bincount(labels, minlength=count).clip(1, max(1, len(labels) / count / 2))
+    weights = sizes ** -float(balance)
     return (weights / weights[labels].mean()).astype(np.float32)
 
 
