@@ -61,9 +61,13 @@ def test_documented_functions_exist():
     assert all(callable(getattr(pointel, name)) for name in names)
 
 
+def commands_in(page):
+    blocks = page.read_text().replace("\\\n", "").split("```")[1::2]
+    return re.findall(r"(?m)^pointel (.*)", "".join(blocks))
+
+
 def test_the_manuals_commands_parse():
-    pages = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
-    commands = re.findall(r"(?m)^pointel (.*)", "".join(re.findall(r"(?s)```\n(.*?)```", pages)))
+    commands = [command for page in PAGES for command in commands_in(page)]
     assert len(commands) > 40
     for command in commands:
         words = shlex.split(command, comments=True)
@@ -94,7 +98,7 @@ def test_the_readmes_examples(tmp_path, monkeypatch, cli):
     scan.xyz = cloud(seed=9)
     scan.write("scan.laz")
     text = (ROOT / "README.md").read_text()
-    for command in re.findall(r"(?m)^pointel (.*)", text):
+    for command in commands_in(ROOT / "README.md"):
         words = shlex.split(re.sub(r"--minutes \d+|--teacher views", "", command), comments=True)
         words = ["run" if word == "views" else word for word in words]
         if words[0] in ("train", "pretrain"):
@@ -102,5 +106,5 @@ def test_the_readmes_examples(tmp_path, monkeypatch, cli):
         assert cli(*words)[0] == 0, command
     (example,) = re.findall(r"(?s)```python\n(.*?)```", text)
     names = {}
-    exec(example.replace('out="run"', f"out='again', epochs=2, **{TOY}"), names)
+    exec(example.replace('out="run", minutes=5', f"out='again', epochs=2, **{TOY}"), names)
     assert names["model"].classes == ["ball", "disc", "rod"]
