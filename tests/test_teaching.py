@@ -74,7 +74,7 @@ def test_the_teacher_looks_once_and_never_at_held_out_shapes(tmp_path, taught, m
     assert sum(looked) == len(whole.splits["train"])
 
 
-@pytest.mark.parametrize(("seconds", "views"), [(1, None), (8, [4, 1]), (30, [1, 1]), (999, "")])
+@pytest.mark.parametrize(("seconds", "views"), [(1, None), (8, [4, 1]), (45, [1, 1]), (999, "")])
 def test_fewer_views_fit_a_budget(tmp_path, taught, monkeypatch, seconds, views):
     """The teacher's clock says that four shapes take `seconds`, with all eight views."""
     data, ticks = write_classes(tmp_path / "data", 6, first=800 + 10 * seconds), count(0, seconds)
