@@ -70,7 +70,7 @@ class Loop:
         self._saved_at, self._save_seconds, self._validation_seconds = 0.0, 0.0, 0.0
 
     def run(self, started: float, reserved: float = 0) -> State:
-        """Trains to the end, and leaves the network with the weights that validated best."""
+        """Trains to the end, and leaves the network with the weights that validation chose."""
         if checkpoint := self.workers.on_first(self.folder.read_checkpoint):
             self._restore(*checkpoint)
         state = self.state
