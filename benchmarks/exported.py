@@ -9,8 +9,8 @@ import onnxruntime
 
 import pointel
 from pointel.data.dataset import Dataset
-from pointel.engine.inference import infer
 from pointel.evaluation.held_out import rows_to_score
+from pointel.runtime.batching import infer
 
 
 def main(run, data):

@@ -16,7 +16,7 @@ def obstacle():
 
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} sees no CUDA device; `make test` runs what needs none"
-    from pointel.ops.cuda import can_launch
+    from pointel.kernels.triton.launch import can_launch
 
     return None if can_launch(torch.device("cuda")) else "Triton cannot launch its kernels"
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 import pointel
 from benchmarks import plain
 from benchmarks.timing import autocast, in_turns, peak_megabytes, report, sides, stepping
-from pointel import synthetic
+from pointel.data.synthetic import demo
 
 BACKBONES = [
     "resnet18.a1_in1k",
@@ -24,7 +24,7 @@ def clouds(count):
     """Generated furniture and parts: the work depends on how much of the image a shape covers."""
     kinds, shapes = ["chair", "mug", "table", "bracket"], []
     for seed in range(count):
-        mesh = synthetic.make_mesh(kinds[seed % len(kinds)], seed)
+        mesh = demo.make_mesh(kinds[seed % len(kinds)], seed)
         points = trimesh.sample.sample_surface(mesh, POINTS, seed=seed)[0]
         points = points - points.mean(0)
         shapes.append(points / np.linalg.norm(points, axis=1).max())

@@ -19,13 +19,13 @@ HEIGHTS = 7, 8, 9, 10  # of fpsample's tree; lower and higher ones are slower
 
 
 def centred(points, centre_rows, rows):
-    centres = plain.take(points, centre_rows)
-    return centres, plain.take(points, rows) - centres[:, :, None]
+    centres = plain.index_points(points, centre_rows)
+    return centres, plain.index_points(points, rows) - centres[:, :, None]
 
 
 def with_baseline(points):
     rows = plain.farthest_points(points, GROUPS)
-    return centred(points, rows, plain.nearest(plain.take(points, rows), points, K)[1])
+    return centred(points, rows, plain.nearest(plain.index_points(points, rows), points, K)[1])
 
 
 def with_torch_fps(points):

@@ -7,8 +7,8 @@ import numpy as np
 
 import pointel
 from pointel.data.dataset import Dataset
-from pointel.engine.inference import infer
 from pointel.evaluation.held_out import rows_to_score
+from pointel.runtime.batching import infer
 
 
 def main(run, data):

@@ -14,7 +14,7 @@ import psutil
 from benchmarks.timing import in_turns
 from pointel import Shape
 from pointel.config import Preparation
-from pointel.data.prepare import prepare
+from pointel.data.preprocess import prepare
 
 
 def large_cloud(count):

@@ -44,7 +44,7 @@ def products_in(network, points):
     network = copy.deepcopy(network).double()  # which takes the plain forms
     network.encoder.precision, views = "float32", 1
     if isinstance(encoder := network.encoder, P2P):  # every view costs the same
-        views, encoder.grid, encoder.passes = encoder.passes, encoder.grid[:1], 1
+        views, encoder.grid, encoder.num_views = encoder.num_views, encoder.grid[:1], 1
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter, torch.no_grad():
         network(points[:1].double())
     return counter.get_total_flops() * views

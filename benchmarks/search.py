@@ -21,7 +21,7 @@ def main():
     items = (Item(f"parts/{row}.ply", f"/parts/{row}.ply", None, row, row) for row in range(COUNT))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "index"
-        write_store(path, vectors, items, model.blueprint, model.network.state_dict())
+        write_store(path, vectors, items, model.config, model.network.state_dict())
         index = pointel.Index(path, device="cpu")
         calls = {
             "pointel": lambda: index.search(cloud, 10),

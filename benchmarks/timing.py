@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from pointel.models.encoder import fastest_precision
+from pointel.models.base import fastest_precision
 
 
 def in_turns(calls, shapes):

@@ -74,7 +74,7 @@ def pretraining(side, **settings):
 
 def rendering():
     """What drawing a batch's pictures adds to a pretraining step."""
-    from pointel.data.augment import random_viewpoints
+    from pointel.data.transforms import random_viewpoints
     from pointel.ops.render import render, view_rotations
 
     points = clouds(BATCH // 2, 2048)

@@ -9,10 +9,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 import pointel
 from pointel.config import Preparation
-from pointel.data.prepare import sample
+from pointel.data.preprocess import sample
 from pointel.io import PartLabels
 from pointel.ops.render import render, view_rotations
-from pointel.part_ids import part_colours
+from pointel.utils.part_ids import part_colours
 
 SIDE, CAPTION = 200, 34
 VIEW = view_rotations(torch.tensor([-0.9]), torch.tensor([0.45]))

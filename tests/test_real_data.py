@@ -5,7 +5,7 @@ from helpers import TOY
 from scipy.spatial import cKDTree
 
 import pointel
-from pointel.data.layouts import list_data
+from pointel.data.layouts.detect import list_data
 
 
 def test_modelnet40_is_listed_whole(real_data):

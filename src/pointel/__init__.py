@@ -29,11 +29,11 @@ from pointel.errors import PointelError
 if TYPE_CHECKING:
     from pointel import config as config
     from pointel import ops
-    from pointel.embedder import Embedder
+    from pointel.inference.model import Model, Prediction
+    from pointel.inference.segmentation import PartPrediction
+    from pointel.inference.sklearn import Embedder
     from pointel.io import Shape
-    from pointel.model import Model, Prediction
     from pointel.searching.index import Index
-    from pointel.segmenting import PartPrediction
 
 __version__ = "0.2.0"
 eval = evaluate  # the command's name; left out of __all__, where it would hide the built-in
@@ -68,12 +68,12 @@ __all__ = [
     "train",
 ]
 _IMPORTED_ON_USE = {
-    "Model": "model",
-    "Prediction": "model",
-    "PartPrediction": "segmenting",
+    "Model": "inference.model",
+    "Prediction": "inference.model",
+    "PartPrediction": "inference.segmentation",
     "Shape": "io",
     "Index": "searching.index",
-    "Embedder": "embedder",
+    "Embedder": "inference.sklearn",
 }
 
 

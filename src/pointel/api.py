@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from pointel.data.inputs import Inputs
+    from pointel.inference.model import Model, OnError
     from pointel.io import Shape
-    from pointel.model import Model, OnError
     from pointel.searching.index import Matches
 
 PathLike = str | os.PathLike[str]
@@ -41,17 +41,19 @@ def inspect(path: PathLike) -> dict[str, Any]:
 def train(data: PathLike, out: PathLike, **settings: Any) -> Model:
     """Train a classifier or segmenter on `data`, score it on the test split, and save it."""
     started = time.monotonic()
-    from pointel import config, training
+    from pointel import config
+    from pointel.training import fit
 
-    return training.fit(config.TrainSettings, Path(data), Path(out), settings, started)
+    return fit.fit(config.TrainSettings, Path(data), Path(out), settings, started)
 
 
 def pretrain(data: PathLike, out: PathLike, **settings: Any) -> Model:
     """Train an encoder on `data` without labels, and save it in `out`."""
     started = time.monotonic()
-    from pointel import config, training
+    from pointel import config
+    from pointel.training import fit
 
-    return training.fit(config.PretrainSettings, Path(data), Path(out), settings, started)
+    return fit.fit(config.PretrainSettings, Path(data), Path(out), settings, started)
 
 
 def create(
@@ -69,13 +71,13 @@ def create(
         classes: a classifier's classes, or a segmenter's parts, whose ids then count from 0.
         categories: for a segmenter, the parts of each object category.
     """
-    from pointel import creating
+    from pointel.inference import factory
 
     names = [str(c) for c in (classes if isinstance(classes, Iterable) else range(classes))]
     task = task or ("classify" if names else "pretrain")
     if task != "pretrain" and (isinstance(classes, str) or not 2 <= len(set(names)) == len(names)):
         raise PointelError(f"classes is {classes!r}; a model needs two or more distinct names")
-    return creating.create(name, task, names, categories or {}, settings)
+    return factory.create(name, task, names, categories or {}, settings)
 
 
 def load(run: PathLike, **settings: Any) -> Model:
@@ -83,9 +85,9 @@ def load(run: PathLike, **settings: Any) -> Model:
 
     Settings: `device`, `precision`, `up`, `views`, `weights`.
     """
-    from pointel import creating
+    from pointel.inference import factory
 
-    return creating.load(os.fspath(run), settings)
+    return factory.load(os.fspath(run), settings)
 
 
 def import_p2p(
@@ -97,9 +99,9 @@ def import_p2p(
     **settings: Any,
 ) -> Model:
     """Make a self-contained run of a checkpoint that P2P's authors released."""
-    from pointel import importing
+    from pointel.inference import convert_p2p
 
-    importing.import_p2p(
+    convert_p2p.import_p2p(
         Path(checkpoint), Path(out), classes, overwrite, settings | {"model": model}
     )
     return load(out)
@@ -107,7 +109,7 @@ def import_p2p(
 
 def pack(run: PathLike, weights: PathLike | None = None) -> None:
     """Copy the image model's weights into a run, so that it loads with no network."""
-    from pointel.engine.run import RunFolder
+    from pointel.runtime.run_dir import RunFolder
 
     RunFolder(Path(run)).pack(Path(weights) if weights else None)
 
@@ -115,13 +117,13 @@ def pack(run: PathLike, weights: PathLike | None = None) -> None:
 def evaluate(model: Model | PathLike, data: PathLike, **settings: Any) -> dict[str, Any]:
     """Scores on `data`'s test shapes, as fractions."""
     from pointel import config
-    from pointel.engine.workers import Workers
     from pointel.evaluation import protocols
+    from pointel.runtime.distributed import World
 
     chosen = config.validated(config.EvalSettings, settings)
-    workers = Workers(chosen.device)
+    world = World(chosen.device)
     use = chosen.model_dump(include=set(config.UseSettings.model_fields), exclude_unset=True)
-    return protocols.evaluate(_model(model, use), Path(data), chosen, workers)
+    return protocols.evaluate(_model(model, use), Path(data), chosen, world)
 
 
 def predict(
@@ -139,7 +141,7 @@ def predict(
     loaded = _model(model, settings)
     if out is None:
         return loaded.predict(inputs, on_error, category=category)
-    from pointel.labelled_files import label_files
+    from pointel.inference.labelled_files import label_files
 
     return [
         done
@@ -155,7 +157,7 @@ def images(
     **settings: Any,
 ) -> dict[str, Path]:
     """Save the images that `p2p` or `views` makes of each shape, a PNG file each, in `out`."""
-    from pointel.pictures import save_images
+    from pointel.inference.view_images import save_images
 
     return save_images(_model(model, settings), inputs, Path(out), on_error)
 
@@ -168,12 +170,12 @@ def embed(
     **settings: Any,
 ) -> np.ndarray:
     """float32 [B, D], shared among the workers. `out` gets the arrays `embeddings` and `names`."""
-    from pointel.embedding import embed_all
-    from pointel.engine.workers import Workers
+    from pointel.inference.embeddings import embed_all
+    from pointel.runtime.distributed import World
 
-    workers = Workers(settings.get("device", "auto"))
+    world = World(settings.get("device", "auto"))
     target = None if out is None else Path(out)
-    return embed_all(_model(model, settings), inputs, target, on_error, workers)
+    return embed_all(_model(model, settings), inputs, target, on_error, world)
 
 
 def index(
@@ -232,7 +234,7 @@ def export(
     model: Model | PathLike, out: PathLike, embedding: bool = False, **settings: Any
 ) -> dict[str, Any]:
     """Write one ONNX file, checked against onnxruntime. `embedding` leaves out the head."""
-    from pointel.exporting.export import export
+    from pointel.inference.onnx.export import export
 
     return export(_model(model, settings), Path(out), embedding)
 
@@ -246,7 +248,7 @@ def grid(
     **settings: Any,
 ) -> list[dict[str, Any]]:
     """Run every combination of a grid's settings and seeds; a row of scores for each."""
-    from pointel.grids import run_grid
+    from pointel.training.sweep import run_grid
 
     sets = [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
     unlabelled = None if pretrain_data is None else Path(pretrain_data)
@@ -255,7 +257,7 @@ def grid(
 
 def demo(out: PathLike = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
     """Generate synthetic meshes in `out`; learn their classes, then parts; predict new files."""
-    from pointel.synthetic import write_demo_files
+    from pointel.data.synthetic.demo import write_demo_files
 
     files = write_demo_files(Path(out))
     run, parts_run, labelled = (Path(out) / n for n in ("run", "parts-run", "labelled-chair.ply"))
@@ -283,6 +285,6 @@ def demo(out: PathLike = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
 
 
 def _model(model: Model | PathLike, settings: dict[str, Any]) -> Model:
-    from pointel import creating
+    from pointel.inference import factory
 
-    return creating.resolve(model, settings)
+    return factory.resolve(model, settings)

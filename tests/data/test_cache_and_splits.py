@@ -9,7 +9,7 @@ from helpers import KINDS, cloud, save, write_classes
 
 from pointel import PointelError
 from pointel.config import Preparation
-from pointel.data import reading
+from pointel.data import loading
 from pointel.data.dataset import Dataset
 from pointel.data.splits import make_splits
 
@@ -40,8 +40,8 @@ def names(dataset, rows):
 
 def test_only_changed_files_are_read_again(data, monkeypatch):
     before, files = everything(data), sorted(data.rglob("*"))
-    read, original = [], reading.io.read
-    monkeypatch.setattr(reading.io, "read", lambda path: read.append(path) or original(path))
+    read, original = [], loading.io.read
+    monkeypatch.setattr(loading.io, "read", lambda path: read.append(path) or original(path))
     assert np.array_equal(everything(data), before) and not read
 
     changed = data / "ball/03.npy"
@@ -59,8 +59,8 @@ def test_only_changed_files_are_read_again(data, monkeypatch):
 def test_worker_processes_give_the_same_points(data, cache_home, monkeypatch):
     expected = everything(data)
     monkeypatch.setenv("POINTEL_CACHE", str(cache_home / "other"))
-    monkeypatch.setattr(reading, "_FILES_FOR_PROCESSES", 4)
-    monkeypatch.setattr(reading, "_FILES_IN_JOB", 7)
+    monkeypatch.setattr(loading, "_FILES_FOR_PROCESSES", 4)
+    monkeypatch.setattr(loading, "_FILES_IN_JOB", 7)
     assert np.array_equal(everything(data), expected)
     assert not multiprocessing.active_children()
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 import pointel
 from pointel import PointelError
-from pointel.data.layouts import list_data
+from pointel.data.layouts.detect import list_data
 
 
 def listed(path):

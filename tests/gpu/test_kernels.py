@@ -7,9 +7,10 @@ import torch
 from torch.nn import functional as F
 
 from pointel import ops
+from pointel.kernels.triton import launch as cuda
 from pointel.models.p2p import projection
-from pointel.models.p2p.geometry import EdgeConvolution
-from pointel.ops import cuda, gather, plain
+from pointel.models.p2p.edge_conv import EdgeConvolution
+from pointel.ops import gather, plain
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"
@@ -109,7 +110,7 @@ def test_patches_and_the_gradient_of_distances(device):
     points = cloud(2, 50, 1)
     centres, rows = ops.patch_rows(points.to(device), 5, 4)
     assert centres.cpu().equal(plain.farthest_points(points, 5))
-    assert rows.cpu().equal(in_order(plain.take(points, centres.cpu()), points, 4)[1])
+    assert rows.cpu().equal(in_order(plain.index_points(points, centres.cpu()), points, 4)[1])
     agree(lambda x: ops.nearest(x[:, :5], x, 3)[0], device, cloud(1, 20, None))
 
 

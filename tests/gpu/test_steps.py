@@ -19,13 +19,13 @@ from torch.utils._pytree import tree_leaves
 import pointel
 from pointel import models
 from pointel.config import PretrainSettings, TrainSettings
-from pointel.engine.journal import Journal
-from pointel.engine.loop import Loop
-from pointel.engine.run import RunFolder
-from pointel.engine.schedule import Pace
-from pointel.engine.workers import Workers
-from pointel.ops.upload import upload
+from pointel.runtime.distributed import World
+from pointel.runtime.run_dir import RunFolder
 from pointel.tasks.setup import build_task
+from pointel.training.progress import ProgressLogger
+from pointel.training.schedule import Pace
+from pointel.training.trainer import Trainer
+from pointel.utils.tensors import to_device
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 CUDA = pytest.param("cuda", marks=needs_cuda)
@@ -71,9 +71,9 @@ def loop_of(job, folder, device, out):
     settings = (PretrainSettings if "pretrain" in job else TrainSettings)(
         **settings_of(job, folder)
     )
-    workers = Workers("cpu")
+    workers = World("cpu")
     workers.device = torch.device(device)
-    return Loop(build_task(folder / "data", settings, [])[1], settings, RunFolder(out), workers)
+    return Trainer(build_task(folder / "data", settings, [])[1], settings, RunFolder(out), workers)
 
 
 class NoBlockingCopies(TorchDispatchMode):
@@ -141,9 +141,9 @@ def test_a_step_never_waits(job, device, folder, tmp_path, meta_autocast):
     loop._saved_at = math.inf
     loop.task.train()
     if device == "cuda":  # the first step compiles, and chooses algorithms
-        loop._advance(pace, Journal(None), [])
+        loop._advance(pace, ProgressLogger(None), [])
     with never_waiting(device):
-        loop._advance(pace, Journal(None), [])
+        loop._advance(pace, ProgressLogger(None), [])
     assert len(loop._unread) == loop.state.step > 0
 
 
@@ -160,7 +160,7 @@ def test_a_step_never_waits(job, device, folder, tmp_path, meta_autocast):
 )
 def test_waiting_is_noticed(wait, device):
     with never_waiting(device):
-        uploaded = upload([1.0, 2.0], torch.device(device))
+        uploaded = to_device([1.0, 2.0], torch.device(device))
         with pytest.raises((RuntimeError, AssertionError)):
             wait(uploaded)
 
@@ -179,14 +179,14 @@ def test_a_loss_that_is_read_late_still_stops_the_checkpoint(folder, tmp_path):
     loop = loop_of("vipformer-classify", folder, "cpu", tmp_path)
     loop._most_unread, loop._unread = 50, [{"loss": torch.tensor(math.nan)}]
     with pytest.raises(pointel.PointelError, match="stopped being finite by step 1;"):
-        loop._advance(Pace(loop.settings, loop.steps_in_epoch, 0, 0), Journal(None), [1])
+        loop._advance(Pace(loop.settings, loop.steps_in_epoch, 0, 0), ProgressLogger(None), [1])
     assert not loop.folder.checkpoint.exists()
 
 
 def test_pictures_that_were_started_are_not_decoded_again(folder, tmp_path, monkeypatch):
     task, decoded = loop_of("vipformer-pretrain", folder, "cpu", tmp_path).task, []
     monkeypatch.setattr(
-        "pointel.data.pictures.read_image", lambda path, _: decoded.append(path) or np.zeros(1)
+        "pointel.data.images.read_image", lambda path, _: decoded.append(path) or np.zeros(1)
     )
     task.pictures.start(task.rows, np.random.default_rng(0))
     places, drawn = task.pictures.draw(task.rows, np.random.default_rng(0))

@@ -10,7 +10,7 @@ import pytest
 import torch
 from backbones import RESNET
 
-from pointel.ops import cuda
+from pointel.kernels.triton import launch
 
 HERE = Path(__file__).parent
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
@@ -34,14 +34,14 @@ def test_the_kernels_in_the_interpreter():
 def every_launch(monkeypatch):
     """Each variant that the launchers can ask for."""
     launches = []
-    monkeypatch.setattr(cuda, "_launch", lambda name, _, *a, **k: launches.append((name, a, k)))
+    monkeypatch.setattr(launch, "_launch", lambda name, _, *a, **k: launches.append((name, a, k)))
     for count in 1000, 5000:
-        cuda.farthest_points(torch.zeros(1, count, 3), 2)
+        launch.farthest_points(torch.zeros(1, count, 3), 2)
     for count, by_products in (1000, False), (4000, True), (16_000, False), (70_000, True):
-        cuda.nearest(torch.zeros(1, 2, 3), torch.zeros(1, count, 3), 2, by_products)
+        launch.nearest(torch.zeros(1, 2, 3), torch.zeros(1, count, 3), 2, by_products)
     table, index = torch.zeros(2, 64), torch.zeros(1, 2, 2, dtype=torch.long)
-    cuda.gather_argmax(table, index[0])
-    cuda.gather_sum(table, index)
+    launch.gather_argmax(table, index[0])
+    launch.gather_sum(table, index)
     return launches
 
 
@@ -51,12 +51,12 @@ def test_the_kernels_compile(capability, monkeypatch, tmp_path):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from pointel.ops import cuda_kernels
+    from pointel.kernels.triton import geometry
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     for name, arguments, settings in every_launch(monkeypatch):
-        kernel = getattr(cuda_kernels, name)
-        options = {"num_warps": settings.pop("num_warps"), **cuda._OPTIONS}
+        kernel = getattr(geometry, name)
+        options = {"num_warps": settings.pop("num_warps"), **launch._OPTIONS}
         pointers = {torch.float32: "*fp32", torch.int64: "*i64"}
         kinds = [pointers[a.dtype] if torch.is_tensor(a) else "i32" for a in arguments]
         signature = dict(zip(kernel.arg_names, kinds + ["constexpr"] * len(settings), strict=True))
@@ -74,8 +74,8 @@ def test_plain_forms_where_triton_cannot_launch(compiler, cause, monkeypatch, ca
 
     monkeypatch.setenv("CC", compiler)
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(cuda, "_launch", fail)
-    assert not cuda.can_launch.__wrapped__(torch.device("cpu"))
+    monkeypatch.setattr(launch, "_launch", fail)
+    assert not launch.can_launch.__wrapped__(torch.device("cpu"))
     assert cause in " ".join(capsys.readouterr().err.split())
 
 

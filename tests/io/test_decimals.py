@@ -6,7 +6,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pointel.io import decimals, numeric
+from pointel.io import numeric
+from pointel.kernels.cpu import decimals
 
 from .file_builders import lines
 

@@ -13,7 +13,8 @@ import pytest
 from laspy.vlrs.vlrlist import VLRList
 
 from pointel.errors import PointelError
-from pointel.io import Shape, part_labels, read, write_labelled, write_las
+from pointel.io import Shape, part_labels, read, write_labelled
+from pointel.io.formats.las import writer as write_las
 from pointel.io.labelled import Labelled
 
 CRS = laspy.VLR("LASF_Projection", 2112, "crs", b'LOCAL_CS["site"]\0')

@@ -27,7 +27,9 @@ def test_encoder_contract(name, weights):
     model = small(name, weights)
     clouds = torch.randn(3, 300, 3).numpy()
     together = model.embed(clouds)
-    assert together.shape == (3, model.network.encoder.width) and together.dtype == np.float32
+    assert (
+        together.shape == (3, model.network.encoder.num_features) and together.dtype == np.float32
+    )
     np.testing.assert_allclose(model.embed(clouds[1])[0], together[1], atol=2e-4)
     model.network.train()(torch.from_numpy(model.prepare(clouds))).square().sum().backward()
     trained = [value for value in model.network.parameters() if value.requires_grad]

@@ -14,8 +14,9 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 import pointel
-from pointel import PointelError, config, grids, models
-from pointel.models.image import backbone
+from pointel import PointelError, config, models
+from pointel.models.backbones import backbone
+from pointel.training import sweep
 
 P2P = f"p2p:{RESNET}"
 
@@ -88,9 +89,7 @@ def test_weights_from_the_hub(shapes, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("timm.models.load_state_dict_from_hf", lambda *_, **__: dict(served))
     model = pointel.train(shapes, tmp_path, model="p2p:test_resnet", epochs=1, **SMALL)
-    assert model.blueprint.image_model.name == RESNET and same_weights(
-        model, pointel.load(tmp_path)
-    )
+    assert model.config.image_model.name == RESNET and same_weights(model, pointel.load(tmp_path))
     served["conv1.0.weight"] = served["conv1.0.weight"] + 1e-6
     with pytest.raises(PointelError, match="the hub: has other weights"):
         pointel.load(tmp_path)
@@ -122,13 +121,13 @@ def test_frozen_weights_that_a_user_changed_are_saved(weights, tmp_path):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(shapes, weights, tmp_path, monkeypatch):
-    from pointel.engine.loop import Loop
+    from pointel.training.trainer import Trainer
 
     settings = {"model": P2P, "weights": weights(RESNET), "epochs": 3, "batch_size": 8, **SMALL}
-    whole, advance = pointel.train(shapes, tmp_path / "whole", **settings), Loop._advance
+    whole, advance = pointel.train(shapes, tmp_path / "whole", **settings), Trainer._advance
     with monkeypatch.context() as patch, pytest.raises(PointelError, match="interrupted"):
         patch.setattr(
-            Loop, "_advance", lambda s, a, b, _: advance(s, a, b, [1] * (s.state.step == 4))
+            Trainer, "_advance", lambda s, a, b, _: advance(s, a, b, [1] * (s.state.step == 4))
         )
         pointel.train(shapes, tmp_path / "broken", **settings)
     assert same_weights(whole, pointel.train(shapes, tmp_path / "broken", resume=True))
@@ -198,8 +197,8 @@ def test_pretraining_and_freezing(shapes, weights, tmp_path):
     ("name", "cells"), [("backbones", 12), ("views", 10), ("pooling", 3), ("pooling-parts", 3)]
 )
 def test_packaged_grids_name_real_models(name, cells):
-    grid = grids.Grid(**config.read_toml(f"p2p-{name}", config.RECIPES / "grids"))
-    found = list(grids._cells(grid, {}, name))
+    grid = sweep.Grid(**config.read_toml(f"p2p-{name}", config.RECIPES / "grids"))
+    found = list(sweep._cells(grid, {}, name))
     assert len(found) == cells
     for _, stages in found:
         settings = config.TrainSettings(**config.with_recipe(config.TrainSettings, stages["train"]))
@@ -239,7 +238,7 @@ def test_weights_behind_a_link_and_within_the_run_that_is_replaced(
 
 
 def test_shared_batch_norm_keeps_timms_activations(weights):
-    from pointel.engine.workers import with_shared_batch_norm
+    from pointel.runtime.distributed import with_shared_batch_norm
 
     name = "test_efficientnet.r160_in1k"
     network = pointel.create(f"p2p:{name}", classes=2, weights=weights(name), **SMALL).network
@@ -251,7 +250,7 @@ def test_shared_batch_norm_keeps_timms_activations(weights):
 
 @pytest.mark.parametrize(("name", "step"), [(RESNET, 0.05), (VIT, 0.01)])
 def test_only_batch_norm_learns_faster(name, step, weights):
-    from pointel.engine.optimiser import Optimiser
+    from pointel.training.optim import Optimiser
 
     network = pointel.create(f"p2p:{name}", classes=2, weights=weights(name), **SMALL).network
     value = next(value for value in network.encoder.backbone.parameters() if value.requires_grad)

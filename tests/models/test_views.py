@@ -51,7 +51,7 @@ def test_views_fits_a_head_from_cached_features(weights, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("count", "width"), [(60, 200), (900, 30)])
 def test_the_linear_head_is_calibrated(count, width):
-    from pointel.tasks.linear_head import fit_linear_head
+    from pointel.tasks.ridge import fit_linear_head
 
     torch.manual_seed(0)
     labels = torch.arange(count + 5000) % 3

@@ -6,12 +6,12 @@ from torch.nn import functional as F
 import pointel
 from benchmarks import plain
 from benchmarks.weights import from_baseline, from_baseline_segmenter
-from pointel.config import ViPFormerSize
-from pointel.models.networks import output_adapter
-from pointel.models.vipformer.branches import ImageBranch, PointBranch
-from pointel.tasks.contrast import nt_xent
+from pointel.config import ViPFormerConfig
+from pointel.models.heads import output_adapter
+from pointel.models.vipformer.encoder import ImageBranch, PointBranch
+from pointel.tasks.contrastive import nt_xent
 
-GOLDEN = ViPFormerSize(dim=64, depth=3, groups=32, neighbours=16, image_size=48)
+GOLDEN = ViPFormerConfig(dim=64, depth=3, groups=32, neighbours=16, image_size=48)
 
 
 def under(prefix, tensors):

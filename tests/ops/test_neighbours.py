@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pointel import PointelError, ops
-from pointel.ops import plain, threads
+from pointel.kernels.cpu import parallel
+from pointel.ops import plain
 
 
 @st.composite
@@ -26,7 +27,7 @@ def test_kernels_equal_the_plain_forms(case):
     centres, rows = ops.patch_rows(points, groups, k)
     assert centres.equal(plain.farthest_points(points, groups))
     assert centres.equal(ops.farthest_points(points, groups))
-    queries = ops.take(points, centres)
+    queries = ops.index_points(points, centres)
     squared, nearest = ops.nearest(queries, points, k)
     assert squared.equal(plain.nearest(queries, points, k)[0])
     every = plain.squared_distance(queries[:, :, None], points[:, None])
@@ -72,13 +73,13 @@ def test_bad_input(points, count, cause):
 def test_same_result_without_torchs_team(monkeypatch):
     points = torch.randn(5, 200, 3)
     expected = ops.farthest_points(points, 20)
-    monkeypatch.setattr(threads, "_start_team", None)
+    monkeypatch.setattr(parallel, "_start_team", None)
     assert ops.farthest_points(points, 20).equal(expected)
 
 
 def test_a_failure_in_any_share_is_raised():
     with pytest.raises(ZeroDivisionError):
-        threads.in_shares(lambda _, items: 1 / (4 - items.stop), 4)
+        parallel.parallel_for(lambda _, items: 1 / (4 - items.stop), 4)
 
 
 def test_works_in_a_forked_child():

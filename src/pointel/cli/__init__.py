@@ -9,7 +9,7 @@ from cyclopts import CycloptsError
 from pointel.cli import commands, searching, sharing  # noqa: F401 (they add their commands)
 from pointel.cli.app import app
 from pointel.errors import PointelError
-from pointel.messages import fail
+from pointel.utils.logging import fail
 
 
 def main() -> None:

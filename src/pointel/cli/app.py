@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 
 import pointel
 from pointel.errors import PointelError
-from pointel.messages import fail
+from pointel.utils.logging import fail
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -10,7 +10,7 @@ import pointel
 from pointel.cli import output
 from pointel.cli.app import Flags, Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
-from pointel.messages import say
+from pointel.utils.logging import logger
 
 
 @command(sort_key=0)
@@ -96,14 +96,14 @@ def predict(
         suffix: The format of the files in the --out folder. Default: each input's own, or ply.
     """
     from pointel.data.inputs import list_inputs, refuse_to_overwrite
-    from pointel.labelled_files import label_files
+    from pointel.inference.labelled_files import label_files
 
     sources = list_inputs(paths)
     failures: dict[str, PointelError] = {}
     loaded = pointel.load(model, **given(settings))
-    if (colour or suffix) and not (out and loaded.blueprint.parts):
+    if (colour or suffix) and not (out and loaded.config.parts):
         raise PointelError("--colour and --suffix apply to a segmenter's --out; leave them out")
-    if loaded.blueprint.parts:
+    if loaded.config.parts:
         report = failures.__setitem__
         labelled = (
             label_files(loaded, sources, out, category, colour, suffix, report)
@@ -123,7 +123,7 @@ def predict(
     rows = [done.get(name) or {"file": name, "error": str(failures[name])} for name, _ in sources]
     if out:
         output.save_predictions(rows, out)
-        say(f"Wrote {len(rows):,} rows to {out}")
+        logger.info(f"Wrote {len(rows):,} rows to {out}")
     if json or format or not out:
         show = output.predictions_csv if format == "csv" else output.predictions
         output.emit(rows, json or format == "json", show)

@@ -9,10 +9,10 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from pointel.atomic import write_text
 from pointel.errors import PointelError
-from pointel.messages import is_first_worker, printable, some
-from pointel.spreadsheet import as_csv
+from pointel.utils.csv import as_csv
+from pointel.utils.fs import write_text
+from pointel.utils.logging import abridged, is_main_process, printable
 
 Row = dict[str, Any]
 Lines = Iterator[str]
@@ -20,7 +20,7 @@ _MOST_CLASSES_IN_MATRIX = 12
 
 
 def emit(rows: list[Row], as_json: bool, show: Callable[[list[Row]], Lines]) -> None:
-    if is_first_worker():
+    if is_main_process():
         lines = map(json.dumps, rows) if as_json else map(printable, show(rows))
         text = "".join(f"{line}\n" for line in lines)
         encoding = sys.stdout.encoding or "utf-8"
@@ -69,7 +69,7 @@ def check_suffix(out: Path) -> None:
 
 
 def save_predictions(rows: list[Row], out: Path) -> None:
-    if is_first_worker():
+    if is_main_process():
         write_text(out, _SAVED_AS[out.suffix.lower()](rows))
 
 
@@ -216,13 +216,13 @@ def inspection(rows: list[Row]) -> Lines:
             yield f"{title} ({len(value):,}):"
             yield from (f"  {item if key in faults else ' = '.join(item)}" for item in value)
         elif key == "identical":
-            yield f"identical shapes: {some([' = '.join(same) for same in value])}"
+            yield f"identical shapes: {abridged([' = '.join(same) for same in value])}"
         elif key == "imbalance":
             yield f"imbalance: the largest class is {value:.1f} times the smallest"
         elif isinstance(value, dict):
             yield f"{title}: " + ", ".join(f"{name} {count:,}" for name, count in value.items())
         else:
-            yield f"{title}: {some(value, 20) if isinstance(value, list) else value}"
+            yield f"{title}: {abridged(value, 20) if isinstance(value, list) else value}"
 
 
 def grid(rows: list[Row]) -> Lines:

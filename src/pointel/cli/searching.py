@@ -6,7 +6,7 @@ import pointel
 from pointel.cli import output
 from pointel.cli.app import Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
-from pointel.messages import say
+from pointel.utils.logging import logger
 
 
 @command(sort_key=7)
@@ -78,5 +78,5 @@ def duplicates(
     from pointel.searching.results import as_row
 
     groups = pointel.duplicates(index, threshold, out, **given(settings))
-    say(f"Groups of near-duplicates: {len(groups):,}")
+    logger.info(f"Groups of near-duplicates: {len(groups):,}")
     output.emit(list(map(as_row, groups)), json, output.matches)

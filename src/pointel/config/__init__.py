@@ -1,20 +1,21 @@
 """Settings, and the description of a model. Importing this does not import torch."""
 
-from pointel.config.blueprint import (
+from pointel.config.base import Seed, Strict, explain, validated
+from pointel.config.model import (
     Architecture,
-    Blueprint,
     ImageModel,
     Input,
     Labelling,
+    ModelConfig,
     Objective,
-    P2PSize,
+    P2PConfig,
     Parts,
     Pooling,
     Preparation,
-    Purpose,
+    TaskName,
     Up,
-    ViewsSize,
-    ViPFormerSize,
+    ViewsConfig,
+    ViPFormerConfig,
 )
 from pointel.config.recipes import RECIPES, layered, read_toml, with_recipe, with_underscores
 from pointel.config.settings import (
@@ -27,34 +28,33 @@ from pointel.config.settings import (
     TrainSettings,
     UseSettings,
 )
-from pointel.config.strict import Seed, Strict, explain, validated
 
 __all__ = [
     "RECIPES",
     "Architecture",
-    "Blueprint",
     "EvalSettings",
     "FitSettings",
     "ImageModel",
     "Input",
     "Labelling",
+    "ModelConfig",
     "ModelSettings",
     "Objective",
-    "P2PSize",
+    "P2PConfig",
     "Parts",
     "Perturbation",
     "Pooling",
     "Precision",
     "Preparation",
     "PretrainSettings",
-    "Purpose",
     "Seed",
     "Strict",
+    "TaskName",
     "TrainSettings",
     "Up",
     "UseSettings",
-    "ViPFormerSize",
-    "ViewsSize",
+    "ViPFormerConfig",
+    "ViewsConfig",
     "explain",
     "layered",
     "read_toml",

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pointel.config.blueprint import Input, Objective, PartId, PointCount, Pooling, Up, ViewGrid
-from pointel.config.strict import Amount, Count, Fraction, Positive, Seed, Strict
+from pointel.config.base import Amount, Count, Fraction, Positive, Seed, Strict
+from pointel.config.model import Input, Objective, PartId, PointCount, Pooling, Up, ViewGrid
 
 Precision = Literal["auto", "float32", "bfloat16", "int16"]
 Perturbation = Literal["turned", "tumbled", "cropped", "noisy", "thinned"]

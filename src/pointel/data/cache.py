@@ -17,21 +17,21 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from pointel.atomic import replacing, writing
 from pointel.config import Labelling, Preparation
-from pointel.data import identity, prepare
+from pointel.data import dedup, preprocess
 from pointel.data.entry import Entry
-from pointel.data.reading import prepare_entries
+from pointel.data.loading import prepare_entries
 from pointel.errors import PointelError
 from pointel.io import label_files
-from pointel.messages import progress_bar, say
+from pointel.utils.fs import replacing, writing
+from pointel.utils.logging import logger, progress_bar
 
 _RECORD = np.dtype(
     [
         ("stamp", "u8"),
         ("digest", "u8"),
         ("source_rows", "i8"),
-        ("signature", "f4", identity.LENGTH),
+        ("signature", "f4", dedup.LENGTH),
         ("fields", "S200"),
     ]
 )
@@ -92,7 +92,7 @@ class Cache:
         self._shape = (preparation.points, preparation.channels + 2 * bool(labelling))
         self._slot_bytes = 4 * self._shape[0] * self._shape[1]
         stamps = entry_stamps(entries, bool(labelling))
-        key = f"{root.resolve()} {preparation!r} {labelling!r} {prepare.VERSION}"
+        key = f"{root.resolve()} {preparation!r} {labelling!r} {preprocess.VERSION}"
         with cache_folder(key) as folder:
             self._index, self._file = folder / "index.npz", folder / "points.f32"
             records = self._read_index(stamps)
@@ -151,7 +151,7 @@ class Cache:
     def _append(
         self, records: np.ndarray, missing: dict[int, Entry], preparation: Preparation
     ) -> np.ndarray:
-        say(f"Preparing {len(missing):,} shapes")
+        logger.info(f"Preparing {len(missing):,} shapes")
         added = []
         results = prepare_entries(list(missing.values()), preparation, True, self._labelling)
         with self._file.open("ab") as file, progress_bar("Preparing") as show:

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from pointel.config import Labelling, Preparation
-from pointel.data import identity
+from pointel.data import dedup
 from pointel.data.cache import Cache
 from pointel.data.entry import Entry, Listing
-from pointel.data.layouts import list_data
+from pointel.data.layouts.detect import list_data
 from pointel.errors import PointelError
-from pointel.messages import say, some
+from pointel.utils.logging import abridged, logger
 
 
 @dataclass
@@ -44,7 +44,9 @@ class Dataset:
         dataset = cls.open(path, preparation, labelling)
         # Notes and lists at the top are usual; a file or folder among the classes may be a loss.
         if within := [name for name in dataset.listing.passed_over if "/" in name]:
-            say(f"Passed over, as they hold no shape that pointel reads: {some(within)}")
+            logger.info(
+                f"Passed over, as they hold no shape that pointel reads: {abridged(within)}"
+            )
         refuse_faults(dataset.cache.faults, skip_bad and bool(dataset.entries))
         return dataset
 
@@ -66,8 +68,8 @@ class Dataset:
     @cached_property
     def identical(self) -> list[list[int]]:
         """The sets of rows that are one shape, whatever their row order, position or units."""
-        pairs = identity.matching_pairs(self.cache.signatures)
-        firsts, rows = identity.link(len(self.entries), pairs), defaultdict(list)
+        pairs = dedup.matching_pairs(self.cache.signatures)
+        firsts, rows = dedup.link(len(self.entries), pairs), defaultdict(list)
         for row in np.unique(pairs).tolist():
             rows[firsts[row]].append(row)
         return list(rows.values())
@@ -85,7 +87,7 @@ class Dataset:
             return
         found = f"only one class, {self.classes[0]!r}" if self.classes else "no labels"
         tables = [name for name in self.listing.passed_over if name.lower().endswith(".csv")]
-        table = f"give a table of file and label{f', such as {some(tables)}' if tables else ''}"
+        table = f"give a table of file and label{f', such as {abridged(tables)}' if tables else ''}"
         raise PointelError(
             f"{self.path}: has {found}; put each class's shapes in a folder of its own, or {table}"
         )
@@ -99,4 +101,4 @@ def refuse_faults(faults: list[str], skip: bool) -> None:
     listed = f"{len(faults):,} unreadable file{'s' * (len(faults) > 1)}:\n  " + "\n  ".join(faults)
     if not skip:
         raise PointelError(f"{listed}\nMend or remove them, or leave them out with --skip-bad.")
-    say(f"Leaving out {listed}")
+    logger.info(f"Leaving out {listed}")

@@ -10,9 +10,9 @@ import numpy as np
 from pointel import io
 from pointel.config import Preparation
 from pointel.data.entry import Entry
-from pointel.data.layouts import list_files
-from pointel.data.prepare import prepare
-from pointel.data.reading import prepare_entries, read_entry
+from pointel.data.layouts.detect import list_files
+from pointel.data.loading import prepare_entries, read_entry
+from pointel.data.preprocess import prepare
 from pointel.errors import PointelError
 
 

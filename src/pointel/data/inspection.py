@@ -8,10 +8,10 @@ import numpy as np
 
 from pointel import io
 from pointel.config import Preparation
-from pointel.data import hdf5, walk
 from pointel.data.dataset import Dataset
-from pointel.data.label_table import TABLE_SUFFIXES
-from pointel.data.prepare import prepare
+from pointel.data.layouts import hdf5, walk
+from pointel.data.layouts.table import TABLE_SUFFIXES
+from pointel.data.preprocess import prepare
 from pointel.errors import PointelError
 
 _MOST_IDS = 100

@@ -9,9 +9,9 @@ import numpy as np
 from pointel import io
 from pointel.config import Labelling, Parts, Preparation
 from pointel.data.dataset import Dataset
-from pointel.data.walk import PART_NAMES
+from pointel.data.layouts.walk import PART_NAMES
 from pointel.errors import PointelError
-from pointel.messages import say, some
+from pointel.utils.logging import abridged, logger
 
 MOST_PARTS = 1000
 _ROWS_AT_ONCE = 256
@@ -45,7 +45,7 @@ def open_labelled(
             "--label-field, or put a .seg file beside each cloud"
         )
     if bare:
-        say(f"Left out, as they have no labelled points: {some(bare)}")
+        logger.info(f"Left out, as they have no labelled points: {abridged(bare)}")
     if (count := len(np.unique(np.concatenate(found)))) > MOST_PARTS:
         raise PointelError(
             f"{path}: has {count:,} part ids, past the limit of {MOST_PARTS:,}; if they number "
@@ -63,7 +63,7 @@ def _misread(dataset: Dataset, found: list[np.ndarray]) -> list[int]:
     used = Counter(fields[row][0] for row in labelled)
     passed = Counter(name for row in labelled for name in fields[row][1:])
     if kept := [name for name, count in used.most_common() if passed[name] < count]:
-        say(f"Taking the part labels from {some([repr(name) for name in kept])}")
+        logger.info(f"Taking the part labels from {abridged([repr(name) for name in kept])}")
     return [row for row in labelled if kept and fields[row][0] not in kept]
 
 
@@ -81,7 +81,7 @@ def find_parts(
     if None in owned and len(owned) > 1:
         loose = [dataset.entries[row].name for row in rows if dataset.entries[row].label is None]
         raise PointelError(
-            f"{dataset.path}: some shapes have a category and others none ({some(loose)}); "
+            f"{dataset.path}: some shapes have a category and others none ({abridged(loose)}); "
             "give each one, or add --no-categories"
         )
     ids = sorted(set().union(*owned.values()))
@@ -105,7 +105,9 @@ def find_parts(
 def _names(folder: Path) -> dict[int, str]:
     tables = sorted(file for file in folder.iterdir() if PART_NAMES.fullmatch(file.name))
     if len(tables) > 1:
-        raise PointelError(f"{folder}: has several lists of part names, {some(tables)}; keep one")
+        raise PointelError(
+            f"{folder}: has several lists of part names, {abridged(tables)}; keep one"
+        )
     names: dict[int, str] = {}
     for row in _name_rows(tables[0]) if tables else []:
         where = f"{tables[0]}: line {row['line']}"

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointel.data import identity
+from pointel.data import dedup
 from pointel.data.cache import text_digest
 from pointel.data.dataset import Dataset
-from pointel.messages import say, some
+from pointel.utils.logging import abridged, logger
 
 _VAL_FRACTION, _VAL_MOST = 0.1, 500
 
@@ -48,8 +48,8 @@ def make_splits(
     def apart(rows: np.ndarray, held: np.ndarray, where: str) -> np.ndarray:
         leaks = np.isin(families[rows], families[held])
         if leaks.any():
-            names = some([dataset.entries[row].name for row in rows[leaks]])
-            say(f"Left out, as identical to or grouped with a {where} shape: {names}")
+            names = abridged([dataset.entries[row].name for row in rows[leaks]])
+            logger.info(f"Left out, as identical to or grouped with a {where} shape: {names}")
         return rows[~leaks]
 
     train, val = apart(train, test, "test"), apart(val, test, "test")
@@ -78,7 +78,7 @@ def _families(dataset: Dataset) -> np.ndarray:
         if entry.group is not None:
             groups[entry.group].append(row)
     pairs = [pair for rows in [*dataset.identical, *groups.values()] for pair in pairwise(rows)]
-    return identity.link(len(dataset.entries), np.array(pairs, np.int64).reshape(-1, 2))
+    return dedup.link(len(dataset.entries), np.array(pairs, np.int64).reshape(-1, 2))
 
 
 def _hold_out(

@@ -3,11 +3,11 @@
 import numpy as np
 
 from pointel.data.dataset import Dataset
-from pointel.data.record import among, labels_seen, learned_from
+from pointel.data.manifest import among, labels_seen, learned_from
 from pointel.data.splits import Splits, make_splits
 from pointel.errors import PointelError
-from pointel.messages import say
-from pointel.model import Model
+from pointel.inference.model import Model
+from pointel.utils.logging import logger
 
 
 def probe_splits(dataset: Dataset, model: Model) -> Splits:
@@ -52,10 +52,10 @@ def _unseen(dataset: Dataset, model: Model, rows: np.ndarray) -> np.ndarray:
         )
     seen = among(dataset, labels_seen(model.splits, bool(model.classes)))[rows]
     if seen.all():
-        say("The model was trained on all of these shapes, so this score flatters it.")
+        logger.info("The model was trained on all of these shapes, so this score flatters it.")
     elif seen.any():
-        say(f"Left out {seen.sum():,} shapes that the model was trained on.")
+        logger.info(f"Left out {seen.sum():,} shapes that the model was trained on.")
         rows = rows[~seen]
     if not seen.all() and (count := among(dataset, learned_from(model.splits))[rows].sum()):
-        say(f"The model was pretrained on {count:,} of these shapes, without their labels.")
+        logger.info(f"The model was pretrained on {count:,} of these shapes, without their labels.")
     return rows

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from pointel.config import Perturbation, Preparation
 from pointel.data.cache import Cache
 from pointel.data.dataset import Dataset
-from pointel.data.prepare import sample
+from pointel.data.preprocess import sample
 from pointel.io import PartLabels, Shape
 
 _KEPT_BY_CROPPING, _KEPT_BY_THINNING, _NOISE = 0.7, 0.25, 0.02

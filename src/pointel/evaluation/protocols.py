@@ -11,24 +11,24 @@ from torch.nn import functional as F
 
 from pointel.config import EvalSettings
 from pointel.data.dataset import Dataset
+from pointel.data.manifest import among, learned_from
 from pointel.data.parts import open_labelled
-from pointel.data.record import among, learned_from
-from pointel.engine.inference import infer_rows
-from pointel.engine.workers import Workers
 from pointel.errors import PointelError
 from pointel.evaluation.held_out import probe_splits, rows_to_score
-from pointel.messages import some
-from pointel.model import Model
-from pointel.models.networks import Segmenter
-from pointel.tasks.part_scores import part_scores
-from pointel.tasks.scores import class_scores, head_scores, linear_svm
-from pointel.tasks.segment import (
+from pointel.inference.model import Model
+from pointel.models.heads import Segmenter
+from pointel.runtime.batching import infer_rows
+from pointel.runtime.distributed import World
+from pointel.tasks.metrics import class_scores, head_scores, linear_svm
+from pointel.tasks.part_metrics import part_scores
+from pointel.tasks.segmentation import (
     Choice,
     category_places,
     of_known_category,
     tally_files,
     tally_prepared,
 )
+from pointel.utils.logging import abridged
 
 _QUERIES = 20
 
@@ -38,9 +38,9 @@ class Episode(NamedTuple):
     queries: np.ndarray
 
 
-def evaluate(model: Model, data: Path, settings: EvalSettings, workers: Workers) -> dict[str, Any]:
-    if settings.protocol == "test" and model.blueprint.parts:
-        return _with_overlap(model, settings, *_parts(model, data, settings, workers))
+def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> dict[str, Any]:
+    if settings.protocol == "test" and model.config.parts:
+        return _with_overlap(model, settings, *_parts(model, data, settings, world))
     if given := [
         k for k in ("label_field", "unlabelled", "category") if getattr(settings, k) is not None
     ]:
@@ -55,10 +55,8 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, workers: Workers)
         "few-shot": _few_shot,
         "retrieval": _retrieval,
     }[settings.protocol]
-    rows, scores = protocol(model, dataset, settings, workers)
-    scores |= _of_copies(
-        dataset, rows, settings, lambda d: protocol(model, d, settings, workers)[1]
-    )
+    rows, scores = protocol(model, dataset, settings, world)
+    scores |= _of_copies(dataset, rows, settings, lambda d: protocol(model, d, settings, world)[1])
     return _with_overlap(model, settings, dataset, rows, scores)
 
 
@@ -92,9 +90,9 @@ def _with_overlap(
 
 
 def _parts(
-    model: Model, data: Path, settings: EvalSettings, workers: Workers
+    model: Model, data: Path, settings: EvalSettings, world: World
 ) -> tuple[Dataset, np.ndarray, dict[str, Any]]:
-    parts, network = model.blueprint.parts, model.network
+    parts, network = model.config.parts, model.network
     assert parts and isinstance(network, Segmenter)
     given = {"field": settings.label_field, "unlabelled": settings.unlabelled}
     labelling = parts.labelling.model_copy(update={k: v for k, v in given.items() if v is not None})
@@ -102,12 +100,12 @@ def _parts(
     rows = rows_to_score(dataset, model)
     rows = rows if settings.category else of_known_category(parts, dataset, rows)
     categories = category_places(parts, dataset, rows, settings.category)
-    infer = partial(infer_rows, workers=workers)
+    infer = partial(infer_rows, world=world)
     tallies = tally_files(infer, network, parts, dataset, rows, categories)
     scores = part_scores(tallies, model.classes, parts)
     if scores["unknown_points"] == scores["points"]:
         raise PointelError(
-            f"{data}: has none of the model's part ids, {some(parts.ids)}; check --label-field"
+            f"{data}: has none of the model's part ids, {abridged(parts.ids)}; check --label-field"
         )
 
     def of_copies(copies: Dataset) -> dict[str, Any]:
@@ -119,42 +117,42 @@ def _parts(
 
 
 def _own_head(
-    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
+    model: Model, dataset: Dataset, settings: EvalSettings, world: World
 ) -> tuple[np.ndarray, dict[str, Any]]:
     rows = rows_to_score(dataset, model)
     places = {name: place for place, name in enumerate(model.classes)}
     labels = [dataset.classes[label] for label in dataset.labels[rows]]
     if unknown := sorted(set(labels) - places.keys()):
         raise PointelError(
-            f"{dataset.path}: has classes that the model does not know: {some(unknown)}; it knows "
-            f"{some(model.classes)}. For other classes, use --protocol linear"
+            f"{dataset.path}: has classes that the model does not know: {abridged(unknown)}; "
+            f"it knows {abridged(model.classes)}. For other classes, use --protocol linear"
         )
-    logits = infer_rows(model.network, dataset.cache, rows, workers=workers)
+    logits = infer_rows(model.network, dataset.cache, rows, world=world)
     return rows, head_scores(np.array([places[name] for name in labels]), logits, model.classes)
 
 
-def _embedded_splits(model: Model, dataset: Dataset, workers: Workers) -> list[np.ndarray]:
+def _embedded_splits(model: Model, dataset: Dataset, world: World) -> list[np.ndarray]:
     """The train and test rows, and then the embeddings of each."""
     train, _, test = probe_splits(dataset, model)
     if len(np.unique(dataset.labels[train])) < 2:
         raise PointelError(f"{dataset.path}: a probe needs training shapes of two classes or more")
     encoder, cache = model.network.encoder, dataset.cache
-    return [train, test, *(infer_rows(encoder, cache, r, workers=workers) for r in (train, test))]
+    return [train, test, *(infer_rows(encoder, cache, r, world=world) for r in (train, test))]
 
 
 def _linear(
-    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
+    model: Model, dataset: Dataset, settings: EvalSettings, world: World
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    train, test, known, unknown = _embedded_splits(model, dataset, workers)
+    train, test, known, unknown = _embedded_splits(model, dataset, world)
     predicted = linear_svm(known, dataset.labels[train], unknown)
     return test, class_scores(dataset.labels[test], predicted, dataset.classes)
 
 
 def _retrieval(
-    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
+    model: Model, dataset: Dataset, settings: EvalSettings, world: World
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Each test shape is a query against the train split, ranked as `search` ranks."""
-    train, test, *embeddings = _embedded_splits(model, dataset, workers)
+    train, test, *embeddings = _embedded_splits(model, dataset, world)
     known, queries = (F.normalize(torch.from_numpy(each)) for each in embeddings)
     labels, firsts, precisions = torch.from_numpy(dataset.labels), [], []
     for block, truth in zip(queries.split(256), labels[test].split(256)):
@@ -168,14 +166,14 @@ def _retrieval(
 
 
 def _few_shot(
-    model: Model, dataset: Dataset, settings: EvalSettings, workers: Workers
+    model: Model, dataset: Dataset, settings: EvalSettings, world: World
 ) -> tuple[np.ndarray, dict[str, Any]]:
     from sklearn.preprocessing import StandardScaler
 
     train, _, test = probe_splits(dataset, model)
     episodes = draw_episodes(dataset, train, test, settings)
     used = np.unique(np.concatenate([rows for episode in episodes for rows in episode]))
-    embeddings = infer_rows(model.network.encoder, dataset.cache, used, workers=workers)
+    embeddings = infer_rows(model.network.encoder, dataset.cache, used, world=world)
     accuracies = []
     for support, queries in episodes:
         known, unknown = (embeddings[used.searchsorted(rows)] for rows in (support, queries))

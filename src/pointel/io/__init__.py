@@ -1,8 +1,8 @@
 """Files to and from `Shape`. Importing this costs only NumPy: other libraries load on first use."""
 
-from pointel.io.arrays import from_array
 from pointel.io.attributes import attribute
 from pointel.io.checks import MAX_FACES, MAX_POINTS
+from pointel.io.formats.numpy.reader import from_array
 from pointel.io.image import IMAGE_SUFFIXES, MAX_PIXELS, read_image
 from pointel.io.label_fields import passed_over
 from pointel.io.labels import UNLABELLED, PartLabels, label_files, part_labels

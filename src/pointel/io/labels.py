@@ -13,9 +13,9 @@ import numpy as np
 from pointel.errors import PointelError
 from pointel.io.checks import opening
 from pointel.io.columns import field_key
+from pointel.io.formats.text.reader import MISSING
 from pointel.io.label_fields import Field, all_fields, candidates
 from pointel.io.shape import PolygonSource, Shape
-from pointel.io.text import MISSING
 
 UNLABELLED = int(np.iinfo(np.int64).min)
 SEG = ".seg"

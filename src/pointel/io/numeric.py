@@ -25,7 +25,7 @@ def parse_table(text: bytes | memoryview, separator: str | None = None) -> np.nd
         return np.empty((0, 0))
     if len(text) < LARGE_BYTES:
         return with_numpy(text)
-    from pointel.io.decimals import parse_large
+    from pointel.kernels.cpu.decimals import parse_large
 
     width = len(bytes(first[0]).split(separator.encode() if separator else None))
     return parse_large(text, separator, width, with_numpy)

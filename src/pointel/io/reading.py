@@ -4,8 +4,12 @@ import os
 from dataclasses import replace
 
 from pointel.errors import PointelError
-from pointel.io import arrays, e57, gltf, las, obj, off, pcd, ply, stl, text
 from pointel.io.checks import check_limits, opening
+from pointel.io.formats import e57, gltf, obj, off, pcd, stl
+from pointel.io.formats.las import reader as las
+from pointel.io.formats.numpy import reader as arrays
+from pointel.io.formats.ply import reader as ply
+from pointel.io.formats.text import reader as text
 from pointel.io.shape import Shape
 
 READERS = {

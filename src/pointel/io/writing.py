@@ -6,13 +6,16 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pointel.atomic import replacing
 from pointel.errors import PointelError
-from pointel.io import write_csv, write_las, write_npz, write_ply
 from pointel.io.attributes import SPELLINGS
 from pointel.io.columns import RGBA, field_key
+from pointel.io.formats.las import writer as write_las
+from pointel.io.formats.numpy import writer as write_npz
+from pointel.io.formats.ply import writer as write_ply
+from pointel.io.formats.text import writer as write_csv
 from pointel.io.labelled import Columns, Labelled, free_name
 from pointel.io.shape import Shape
+from pointel.utils.fs import replacing
 
 WRITERS: dict[str, Callable[[BinaryIO, Labelled], None]] = {
     ".ply": write_ply.write,

@@ -8,32 +8,32 @@ from torch import nn
 
 from pointel.config import (
     Architecture,
-    Blueprint,
     ImageModel,
+    ModelConfig,
     ModelSettings,
     Objective,
-    P2PSize,
+    P2PConfig,
     Parts,
     Precision,
     Preparation,
     UseSettings,
-    ViewsSize,
-    ViPFormerSize,
+    ViewsConfig,
+    ViPFormerConfig,
     validated,
 )
 from pointel.errors import PointelError
-from pointel.models.encoder import Encoder
-from pointel.models.image.backbone import backbone_of
-from pointel.models.image.weights import full_name
-from pointel.models.networks import Classifier, Contrastive, Network, Segmenter, narrowing_head
+from pointel.models.backbones.backbone import backbone_of
+from pointel.models.backbones.weights import full_name
+from pointel.models.base import Encoder
+from pointel.models.heads import Classifier, Contrastive, Network, Segmenter, narrowing_head
 from pointel.models.p2p.encoder import P2P, class_head
-from pointel.models.p2p.segmenter import PixelSegmenter
+from pointel.models.p2p.seg_head import PixelSegmenter
 from pointel.models.views import Views
-from pointel.models.vipformer.branches import ImageBranch, PointBranch
-from pointel.models.vipformer.segmenter import PartSegmenter
+from pointel.models.vipformer.encoder import ImageBranch, PointBranch
+from pointel.models.vipformer.seg_head import PartSegmenter
 
 
-class Preset(NamedTuple):
+class ModelSpec(NamedTuple):
     """A model's parts and sizes.
 
     Attributes:
@@ -62,9 +62,9 @@ _FOR_P2P = {"stretch": 1, "shift": 0, "batch_size": 32, "learning_rate": 4e-3, "
 _FOR_PIXELS = {"balance": 0.4, "label_smoothing": 0}
 
 
-def _vipformer(for_parts: Mapping[str, Any], **sizes: Any) -> Preset:
-    return Preset(
-        ViPFormerSize(**sizes),
+def _vipformer(for_parts: Mapping[str, Any], **sizes: Any) -> ModelSpec:
+    return ModelSpec(
+        ViPFormerConfig(**sizes),
         lambda plan: PointBranch(plan.architecture, plan.preparation.channels),
         segmenter=PartSegmenter,
         defaults={"segment": _FOR_PARTS | dict(for_parts)},
@@ -86,8 +86,8 @@ MODELS = {
     ),
     "vipformer-small": _vipformer({"depth": 12}),
     "vipformer-base": _vipformer({"depth": 12}, dim=384, heads=6, mlp_ratio=4),
-    "p2p": Preset(
-        P2PSize(),
+    "p2p": ModelSpec(
+        P2PConfig(),
         lambda plan: P2P(
             plan.architecture, plan.preparation.channels, plan.image_model, plan.task == "segment"
         ),
@@ -100,10 +100,10 @@ MODELS = {
             "pretrain": {"objective": "imc"},
         },
     ),
-    "views": Preset(
-        ViewsSize(),
+    "views": ModelSpec(
+        ViewsConfig(),
         lambda plan: Views(plan.architecture, plan.image_model),
-        lambda encoder, classes: nn.Linear(encoder.width, classes),
+        lambda encoder, classes: nn.Linear(encoder.num_features, classes),
         image_model="vit_small_patch14_dinov2.lvd142m",
         defaults={"pretrain": {"objective": "imc"}},
     ),
@@ -111,7 +111,7 @@ MODELS = {
 _SIZES = {name for known in MODELS.values() for name in type(known.architecture).model_fields}
 
 
-def preset(name: str) -> Preset:
+def preset(name: str) -> ModelSpec:
     family, colon, _ = name.partition(":")
     if family not in MODELS or (colon and not MODELS[family].image_model):
         names = [f"{key}:TIMM_NAME" if known.image_model else key for key, known in MODELS.items()]
@@ -129,23 +129,23 @@ def plan(
     objective: Objective | None = None,
     parts: Parts | None = None,
     teacher: str | None = None,
-) -> Blueprint:
+) -> ModelConfig:
     """A classifier's blueprint; given `parts` a segmenter's, or an objective, an encoder's."""
     known, name = preset(settings.model), settings.model
     kind = type(known.architecture)
     chosen = settings.model_dump(include=_SIZES, exclude_defaults=True)
     if foreign := sorted(chosen.keys() - kind.model_fields.keys()):
         raise PointelError(f"{name} has no setting {' or '.join(foreign)}; leave it out")
-    if kind is ViewsSize and "dinov2" in (name.partition(":")[2] or "dinov2"):
+    if kind is ViewsConfig and "dinov2" in (name.partition(":")[2] or "dinov2"):
         chosen = {"image_size": 98} | chosen  # seven of its patches, as 112 is of most others'
     size = validated(kind, known.architecture.model_dump() | chosen)
     if settings.points < (least := max(getattr(size, k, 0) for k in ("groups", "neighbours"))):
         raise PointelError(f"points is {settings.points}; {name} needs {least} or more")
     if parts and not known.segmenter:
         raise PointelError(f"{name} cannot segment; use vipformer-tiny or p2p:resnet18.a1_in1k")
-    if objective not in (None, "imc") and not teacher and not isinstance(size, ViPFormerSize):
+    if objective not in (None, "imc") and not teacher and not isinstance(size, ViPFormerConfig):
         raise PointelError(f"{name} has no image branch to contrast with; use --objective imc")
-    if settings.inputs and isinstance(size, ViewsSize):
+    if settings.inputs and isinstance(size, ViewsConfig):
         raise PointelError(f"{name} sees coordinates alone; leave out --inputs, or use p2p")
     if settings.weights and not known.image_model:
         raise PointelError(
@@ -158,7 +158,7 @@ def plan(
             name=full_name(name.partition(":")[2] or known.image_model), file=file
         )
     prepared = settings.model_dump(include=set(Preparation.model_fields))
-    return Blueprint(
+    return ModelConfig(
         model=name,
         task="pretrain" if objective else "segment" if parts else "classify",
         architecture=size,
@@ -171,41 +171,37 @@ def plan(
     )
 
 
-def adapted(blueprint: Blueprint, use: UseSettings) -> Blueprint:
+def adapted(config: ModelConfig, use: UseSettings) -> ModelConfig:
     """A saved model with another grid of views."""
-    if blueprint.image_model is None:
+    if config.image_model is None:
         if use.views or use.weights:
             raise PointelError(
-                f"{blueprint.model} has no image model; leave out --views and --weights"
+                f"{config.model} has no image model; leave out --views and --weights"
             )
-        return blueprint
-    size = blueprint.architecture
-    if isinstance(size, ViewsSize) and use.views not in (None, size.views):
+        return config
+    size = config.architecture
+    if isinstance(size, ViewsConfig) and use.views not in (None, size.views):
         raise PointelError(
-            f"a trained {blueprint.model} keeps the views that it was trained on; leave out --views"
+            f"a trained {config.model} keeps the views that it was trained on; leave out --views"
         )
     views = {"views": use.views} if use.views else {}
-    return blueprint.model_copy(update={"architecture": size.model_copy(update=views)})
+    return config.model_copy(update={"architecture": size.model_copy(update=views)})
 
 
 def build(
-    blueprint: Blueprint, seed: int = 0, precision: Precision = "auto"
-) -> tuple[Blueprint, Network]:
+    config: ModelConfig, seed: int = 0, precision: Precision = "auto"
+) -> tuple[ModelConfig, Network]:
     """The network, and its blueprint with the hash of the image model's weights."""
-    known, size = preset(blueprint.model), blueprint.architecture
+    known, size = preset(config.model), config.architecture
     network: Network
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        encoder = known.encoder(blueprint)
-        if blueprint.task == "classify":
-            network = Classifier(encoder, known.class_head(encoder, len(blueprint.classes)))
-        elif blueprint.parts and known.segmenter:
-            network = known.segmenter(encoder, blueprint.parts)
-        elif (
-            isinstance(size, ViPFormerSize)
-            and blueprint.objective != "imc"
-            and not blueprint.teacher
-        ):
+        encoder = known.encoder(config)
+        if config.task == "classify":
+            network = Classifier(encoder, known.class_head(encoder, len(config.classes)))
+        elif config.parts and known.segmenter:
+            network = known.segmenter(encoder, config.parts)
+        elif isinstance(size, ViPFormerConfig) and config.objective != "imc" and not config.teacher:
             network = Contrastive(encoder, lambda: ImageBranch(size))
         else:
             network = Contrastive(encoder, None)
@@ -213,5 +209,5 @@ def build(
         if isinstance(module, Encoder):
             module.precision = precision
     if backbone := backbone_of(network):
-        blueprint = blueprint.model_copy(update={"image_model": backbone.source})
-    return blueprint, network
+        config = config.model_copy(update={"image_model": backbone.source})
+    return config, network

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import ImageModel, ViewsSize
-from pointel.models.encoder import ViewEncoder
-from pointel.models.image.backbone import Backbone
-from pointel.ops.render import close_up, densified, standardise, view_rotations
+from pointel.config import ImageModel, ViewsConfig
+from pointel.models.backbones.backbone import Backbone
+from pointel.models.base import ViewEncoder
+from pointel.ops.render import close_up, densified, normalise_images, view_rotations
 
 _VERSION = 1  # raise it when the features change, so that caches are rebuilt
 _DEPTHS = 8 / 12, 10 / 12  # of a ViT: these layers tell shapes apart as well as its last
@@ -22,14 +22,14 @@ _HEADINGS = 45
 class Views(ViewEncoder):
     """For each ring of views, the average of two feature maps' means and maxima."""
 
-    is_fixed = True
+    is_frozen = True
 
-    def __init__(self, size: ViewsSize, source: ImageModel) -> None:
+    def __init__(self, size: ViewsConfig, source: ImageModel) -> None:
         super().__init__(size.image_size, _rings(*size.views))
         self.backbone = Backbone(source, size.image_size, tuned=False).eval()
         self.around, rings = size.views
         self.levels = self.backbone.choose_levels(_DEPTHS)
-        self.width = 2 * rings * sum(self.backbone.levels[level][0] for level in self.levels)
+        self.num_features = 2 * rings * sum(self.backbone.levels[level][0] for level in self.levels)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -40,11 +40,11 @@ class Views(ViewEncoder):
     def features(self, inputs: Tensor) -> Tensor:
         described, seen = self.backbone.model.pretrained_cfg, []
         for images in self._rendered(inputs):
-            images = standardise(images, described["mean"], described["std"])
+            images = normalise_images(images, described["mean"], described["std"])
             maps = [each.to(inputs.dtype) for each in self.backbone.maps(images, self.levels)]
             pooled = [part for each in maps for part in (each.mean((2, 3)), each.amax((2, 3)))]
             seen.append(torch.cat([F.normalize(part) for part in pooled], 1))
-        return torch.cat(seen).unflatten(0, (-1, self.around)).mean(1).view(-1, self.width)
+        return torch.cat(seen).unflatten(0, (-1, self.around)).mean(1).view(-1, self.num_features)
 
     def images(self, inputs: Tensor) -> Tensor:
         return torch.cat(list(self._rendered(inputs))).unflatten(0, (len(inputs), -1))

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.ops.simd import LANES, exp2, fill, if_greater, kernel, load, store
-from pointel.ops.team import Plan, launcher
-from pointel.ops.threads import as_array, fits_vectors, on_team
+from pointel.kernels.cpu.openmp import Plan, launcher
+from pointel.kernels.cpu.parallel import as_array, fits_vectors, on_team
+from pointel.kernels.cpu.simd import LANES, exp2, fill, if_greater, kernel, load, store
 
 
 def gelu(x: Tensor) -> Tensor:

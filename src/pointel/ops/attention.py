@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.ops import attention_kernels as kernels
+from pointel.kernels.cpu import attention as kernels
+from pointel.kernels.cpu.parallel import on_team
 from pointel.ops import int16
-from pointel.ops.threads import on_team
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:

@@ -6,8 +6,8 @@ anywhere in it, which are few, and later ones search that list alone.
 
 import numpy as np
 
-from pointel.ops.simd import kernel
-from pointel.ops.threads import in_shares
+from pointel.kernels.cpu.parallel import parallel_for
+from pointel.kernels.cpu.simd import kernel
 
 _POINTS_PER_CELL, _MOST_CELLS = 16, 1 << 19
 
@@ -22,7 +22,7 @@ def closest(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     cells, scale = np.ceil(extent / side).astype(np.int64), 1 / (side * longest)
     placed = np.ascontiguousarray((anchors - low).T * scale)
     given, rows = np.ascontiguousarray(points, np.float64), np.empty(len(points), np.int32)
-    in_shares(
+    parallel_for(
         lambda _, some: _search(given[some], low, scale, cells, placed, rows[some]), len(rows)
     )
     return rows

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.ops import convolution_kernels as kernels
-from pointel.ops.simd import LANES
-from pointel.ops.threads import as_array, in_shares, share_count
+from pointel.kernels.cpu import winograd as kernels
+from pointel.kernels.cpu.parallel import as_array, parallel_for, share_count
+from pointel.kernels.cpu.simd import LANES
 
 
 class Pixels(NamedTuple):
@@ -64,7 +64,7 @@ def _run(
     def pack(_: int, some: slice) -> None:
         kernels.pack(weight[some.start * LANES : some.stop * LANES], panels[some])
 
-    in_shares(pack, len(panels))
+    parallel_for(pack, len(panels))
     y = x.new_empty(len(x), outputs)
     y[pixels.count :] = 0
     shape = (share_count(len(pixels.tiles)), len(panels) * (other is not None), 36, inputs, LANES)
@@ -76,7 +76,7 @@ def _run(
         tiles = pixels.tiles[some]
         kernels.convolve(given, panels, table, line, tiles, out, paired, to_filters[share])
 
-    in_shares(work, len(pixels.tiles))
+    parallel_for(work, len(pixels.tiles))
     return y, to_filters
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointel.ops import cuda
-from pointel.ops import row_kernels as kernels
-from pointel.ops.threads import as_array, fits_vectors, in_shares
+from pointel.kernels.cpu import batchnorm as kernels
+from pointel.kernels.cpu.parallel import as_array, fits_vectors, parallel_for
+from pointel.kernels.triton import launch
 
 
 def gather_sum(table: Tensor, index: Tensor) -> Tensor:
@@ -47,15 +47,17 @@ def scatter(values: Tensor, index: Tensor, count: int, pooling: str = "sum") -> 
 
 
 def _has_kernel(rows: Tensor) -> bool:
-    return fits_vectors(rows) or cuda.has_cuda_kernel(rows)
+    return fits_vectors(rows) or launch.has_cuda_kernel(rows)
 
 
 def _winners(table: Tensor, index: Tensor) -> Tensor:
-    if cuda.has_cuda_kernel(table):
-        return cuda.gather_argmax(table, index)
+    if launch.has_cuda_kernel(table):
+        return launch.gather_argmax(table, index)
     values, rows = as_array(table), as_array(index)
     winners = np.empty((len(rows), table.shape[1]), np.int64)
-    in_shares(lambda _, some: kernels.gather_argmax(values, rows[some], winners[some]), len(rows))
+    parallel_for(
+        lambda _, some: kernels.gather_argmax(values, rows[some], winners[some]), len(rows)
+    )
     return torch.from_numpy(winners)
 
 
@@ -63,11 +65,11 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, index: Tensor) -> Tensor:
         ctx.index, ctx.count = index, len(table)
-        if cuda.has_cuda_kernel(table):
-            return cuda.gather_sum(table, index)
+        if launch.has_cuda_kernel(table):
+            return launch.gather_sum(table, index)
         out = table.new_empty(*index.shape[:2], table.shape[1])
         values, rows, sums = map(as_array, (table, index.flatten(0, 1), out.flatten(0, 1)))
-        in_shares(lambda _, some: kernels.gather_sum(values, rows[some], sums[some]), len(rows))
+        parallel_for(lambda _, some: kernels.gather_sum(values, rows[some], sums[some]), len(rows))
         return out
 
     @staticmethod
@@ -79,8 +81,8 @@ class _Scatter(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, index: Tensor, count: int) -> Tensor:
         ctx.index, ctx.repeats = index, len(index) // len(values)
-        if cuda.has_cuda_kernel(values):
-            return cuda.scatter_sum(values, index, count)
+        if launch.has_cuda_kernel(values):
+            return launch.scatter_sum(values, index, count)
         table = values.new_zeros(count, values.shape[2])
         given, rows, sums = map(as_array, (values, index, table))
 
@@ -88,7 +90,7 @@ class _Scatter(torch.autograd.Function):
             for item in range(some.start, some.stop):
                 kernels.scatter_sum(given[item // ctx.repeats], rows[item], sums)
 
-        in_shares(work, len(index))
+        parallel_for(work, len(index))
         return table
 
     @staticmethod

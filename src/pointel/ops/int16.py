@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.ops import product_kernels as kernels
-from pointel.ops.simd import LANES
-from pointel.ops.threads import as_array, fits_vectors, on_team, share_count
+from pointel.kernels.cpu import gemm_int16 as kernels
+from pointel.kernels.cpu.parallel import as_array, fits_vectors, on_team, share_count
+from pointel.kernels.cpu.simd import LANES
 
 _LEAST_WIDTH = 32  # below it, scaling and rounding cost what the product saves
 _is_on = ContextVar("int16", default=False)

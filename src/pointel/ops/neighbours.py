@@ -5,9 +5,10 @@ import torch
 from torch import Tensor
 
 from pointel.errors import PointelError
-from pointel.ops import cuda, plain
-from pointel.ops import neighbour_kernels as kernels
-from pointel.ops.threads import has_kernel, in_shares
+from pointel.kernels.cpu import fps_knn as kernels
+from pointel.kernels.cpu.parallel import has_kernel, parallel_for
+from pointel.kernels.triton import launch
+from pointel.ops import plain
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
@@ -15,8 +16,8 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
     points = _checked(points, count=count).detach()
     if has_kernel(points):
         return _sample(points, count, 0)[0]
-    if cuda.has_cuda_kernel(points) and points.shape[1] <= cuda.MOST_TO_SAMPLE:
-        return cuda.farthest_points(points, count)
+    if launch.has_cuda_kernel(points) and points.shape[1] <= launch.MOST_TO_SAMPLE:
+        return launch.farthest_points(points, count)
     return plain.farthest_points(points, count)
 
 
@@ -36,12 +37,12 @@ def nearest(
     both = queries, points
     if all(map(has_kernel, both)):
         squared, index = _search(queries, points, k, by_products)
-    elif all(map(cuda.has_cuda_kernel, both)) and points.shape[1] <= cuda.MOST_TO_SEARCH:
-        squared, index = cuda.nearest(queries, points, k, by_products)
+    elif all(map(launch.has_cuda_kernel, both)) and points.shape[1] <= launch.MOST_TO_SEARCH:
+        squared, index = launch.nearest(queries, points, k, by_products)
     else:
         return plain.nearest(queries, points, k, by_products)
     if queries.requires_grad or points.requires_grad:
-        return plain.squared_distance(queries[:, :, None], plain.take(points, index)), index
+        return plain.squared_distance(queries[:, :, None], plain.index_points(points, index)), index
     return squared, index
 
 
@@ -51,14 +52,14 @@ def patch_rows(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
     if has_kernel(points):
         return _sample(points, groups, k)
     centres = farthest_points(points, groups)
-    return centres, nearest(plain.take(points, centres), points, k)[1]
+    return centres, nearest(plain.index_points(points, centres), points, k)[1]
 
 
 def patches(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
     """Farthest-point centres [B, G, 3] and their centred neighbours [B, G, k, 3]."""
     centre_rows, rows = patch_rows(points, groups, k)
-    centres = plain.take(points, centre_rows)
-    return centres, plain.take(points, rows) - centres[:, :, None]
+    centres = plain.index_points(points, centre_rows)
+    return centres, plain.index_points(points, rows) - centres[:, :, None]
 
 
 def _checked(points: Tensor, **counts: int) -> Tensor:
@@ -83,7 +84,7 @@ def _search(queries: Tensor, points: Tensor, k: int, by_products: bool) -> tuple
     asked, clouds = _finite_array(queries), _finite_array(points)
     squared = np.empty((*asked.shape[:2], k), np.float32)
     rows = np.empty(squared.shape, np.int64)
-    in_shares(
+    parallel_for(
         lambda _, some: kernels.nearest(
             asked, clouds, some.start, some.stop, by_products, squared, rows
         ),
@@ -96,5 +97,7 @@ def _sample(points: Tensor, groups: int, k: int) -> tuple[Tensor, Tensor]:
     clouds = _finite_array(points)
     centres = np.empty((len(clouds), groups), np.int64)
     rows = np.empty((len(clouds), groups, k), np.int64)
-    in_shares(lambda _, some: kernels.sample(clouds[some], centres[some], rows[some]), len(clouds))
+    parallel_for(
+        lambda _, some: kernels.sample(clouds[some], centres[some], rows[some]), len(clouds)
+    )
     return torch.from_numpy(centres), torch.from_numpy(rows)

@@ -10,7 +10,7 @@ from torch import Tensor
 _PAIRS_AT_ONCE = 1 << 26
 
 
-def take(rows: Tensor, index: Tensor) -> Tensor:
+def index_points(rows: Tensor, index: Tensor) -> Tensor:
     """rows [B, N, C] at index [B, ...] -> [B, ..., C]."""
     flat = index.flatten(1)[..., None].expand(-1, -1, rows.shape[-1])
     return rows.gather(1, flat).unflatten(1, index.shape[1:])
@@ -43,7 +43,7 @@ def _farthest_points(points: Tensor, count: int) -> Tensor:
     gap = points.new_full(points.shape[:2], math.inf)
     chosen = [torch.zeros(points.shape[0], 1, dtype=torch.long, device=points.device)]
     for _ in range(count - 1):
-        gap = torch.minimum(gap, squared_distance(points, take(points, chosen[-1])))
+        gap = torch.minimum(gap, squared_distance(points, index_points(points, chosen[-1])))
         chosen.append(gap.argmax(-1, keepdim=True))
     return torch.cat(chosen, 1)
 

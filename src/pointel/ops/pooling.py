@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
+from pointel.kernels.cpu import mlp_maxpool as kernels
+from pointel.kernels.cpu.parallel import as_array, has_kernel, on_team, share_count
 from pointel.ops import int16
-from pointel.ops import pooling_kernels as kernels
-from pointel.ops.threads import as_array, has_kernel, on_team, share_count
 
 _VALUES_PER_THREAD = 1 << 18  # of a block's hidden layer, so that it stays in the cache
 

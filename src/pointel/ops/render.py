@@ -9,19 +9,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.ops.neighbours import nearest
-from pointel.ops.plain import take
-from pointel.ops.upload import upload
+from pointel.ops.plain import index_points
+from pointel.utils.tensors import to_device
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _NEIGHBOURS, _ASIDE = 12, 1e4
 _FAR = -2.0  # the nearness of the background; points lie within -1 to 1
 
 
-def standardise(
+def normalise_images(
     images: Tensor, mean: Sequence[float] = _IMAGENET_MEAN, std: Sequence[float] = _IMAGENET_STD
 ) -> Tensor:
     """Images [B, 3, H, W] in 0 to 1, as an image model takes them."""
-    centre, spread = upload([mean, std], images.device, images.dtype)[..., None, None]
+    centre, spread = to_device([mean, std], images.device, images.dtype)[..., None, None]
     return (images - centre) / spread
 
 
@@ -51,7 +51,7 @@ def densified(points: Tensor) -> Tensor:
     is_copy = F.pad((points[:, 1:] == points[:, :1]).all(2).to(points).cumsum(1), (1, 0)) > 0
     squared, rows = nearest(points, points + _ASIDE * is_copy[..., None], _NEIGHBOURS + 1)
     own = points[:, :, None]
-    near = torch.where(squared[..., 1:, None] < _ASIDE**2, take(points, rows[..., 1:]), own)
+    near = torch.where(squared[..., 1:, None] < _ASIDE**2, index_points(points, rows[..., 1:]), own)
     corners = [(own + near + near.roll(step, 2)) / 3 for step in (1, 3)]
     return torch.cat([own, (own + near) / 2, (3 * own + near) / 4, *corners], 2).flatten(1, 2)
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pointel.ops import row_kernels as kernels
-from pointel.ops.threads import as_array, fits_vectors, in_shares
+from pointel.kernels.cpu import batchnorm as kernels
+from pointel.kernels.cpu.parallel import as_array, fits_vectors, parallel_for
 
 
 def moments(rows: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ class _Moments(torch.autograd.Function):
         ctx.save_for_backward(rows)
         values = as_array(rows)
         sums = np.empty((_chunk_count(rows), 2, rows.shape[1]), np.float32)
-        in_shares(lambda _, some: kernels.moments(values[_rows_of(some)], sums[some]), len(sums))
+        parallel_for(lambda _, some: kernels.moments(values[_rows_of(some)], sums[some]), len(sums))
         return torch.from_numpy(sums).sum(0)
 
     @staticmethod
@@ -61,7 +61,7 @@ class _Rectify(torch.autograd.Function):
         ctx.save_for_backward(rows, skip, terms)
         out = rows.new_empty(rows.shape)
         a, b, c, result = map(as_array, (rows, skip, terms, out))
-        in_shares(lambda _, some: kernels.rectify(a[some], b[some], c, result[some]), len(rows))
+        parallel_for(lambda _, some: kernels.rectify(a[some], b[some], c, result[some]), len(rows))
         return out
 
     @staticmethod
@@ -77,5 +77,5 @@ class _Rectify(torch.autograd.Function):
             a, b, *rest = (part[_rows_of(some)] for part in by_row)
             kernels.rectify_backward(a, b, shared, *rest, to_terms[some])
 
-        in_shares(work, len(to_terms))
+        parallel_for(work, len(to_terms))
         return to_rows, to_skip if len(skip) else None, torch.from_numpy(to_terms).sum(0)

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from pointel.tasks.classify import MOST_FEATURES, Classify
-from pointel.tasks.task import Task
+from pointel.tasks.base import Task
+from pointel.tasks.classification import MOST_FEATURES, Classification
 
 Result = TypeVar("Result")
 
@@ -33,8 +33,8 @@ class Budget:
         """About how many seconds the report of this task will take."""
         tested = task.scored_shapes[1]
         mapped = min(self.mapped, tested or len(task.rows)) * (1 + fine_tuned)
-        evaluates = fine_tuned or not (tested and isinstance(task, Classify))
-        evaluates = evaluates or task.network.encoder.passes > 1
+        evaluates = fine_tuned or not (tested and isinstance(task, Classification))
+        evaluates = evaluates or task.network.encoder.num_views > 1
         return _WRITING_SECONDS + _MAP_SECONDS * mapped + self.seconds * evaluates
 
     def spend(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pointel.messages import printable
 from pointel.reporting.drawing import WRONG, colours
+from pointel.utils.logging import printable
 
 Figure = dict[str, Any]
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from pointel.ops.render import render, view_rotations
-from pointel.part_ids import UNLABELLED_COLOUR, palette
+from pointel.utils.part_ids import UNLABELLED_COLOUR, palette
 
 AZIMUTH, ELEVATION = -0.9, 0.45
 WRONG = "#d1341f"

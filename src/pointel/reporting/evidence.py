@@ -8,17 +8,23 @@ import numpy as np
 from torch import nn
 
 from pointel.config import UseSettings
-from pointel.engine.inference import infer
-from pointel.engine.run import Origin, RunFolder
 from pointel.errors import PointelError
-from pointel.model import Model
-from pointel.models.networks import Classifier, Segmenter
+from pointel.inference.model import Model
+from pointel.models.heads import Classifier, Segmenter
 from pointel.reporting.budget import Budget
 from pointel.reporting.shapes import Shapes
-from pointel.tasks.classify import ClassOutputs, Described, tested_classes
-from pointel.tasks.part_scores import Tally
-from pointel.tasks.segment import Choice, PartOutputs, category_places, tally_choices, tested_parts
-from pointel.tasks.task import Tested
+from pointel.runtime.batching import infer
+from pointel.runtime.run_dir import RunFolder, RunMetadata
+from pointel.tasks.base import EvalResult
+from pointel.tasks.classification import ClassOutputs, Described, tested_classes
+from pointel.tasks.part_metrics import PartCounts
+from pointel.tasks.segmentation import (
+    Choice,
+    PartOutputs,
+    category_places,
+    tally_choices,
+    tested_parts,
+)
 
 
 class Scored(NamedTuple):
@@ -35,7 +41,7 @@ class Features(NamedTuple):
 
 
 def score(model: Model, folder: RunFolder, shapes: Shapes, budget: Budget) -> Scored | None:
-    kind = PartOutputs if model.blueprint.parts else ClassOutputs
+    kind = PartOutputs if model.config.parts else ClassOutputs
     if model.metrics.get("test") and folder.outputs.exists():
         stored = folder.read_outputs()
         if stored.keys() != set(kind._fields) or len(stored[kind._fields[0]]) != len(shapes.names):
@@ -46,7 +52,7 @@ def score(model: Model, folder: RunFolder, shapes: Shapes, budget: Budget) -> Sc
         chosen = chosen[shapes.places(model.classes)[chosen] >= 0]
     if not (model.classes and len(chosen)):
         return None
-    evaluate = _parts if model.blueprint.parts else _classes
+    evaluate = _parts if model.config.parts else _classes
     scores, outputs = evaluate(model, shapes, chosen, budget)
     return Scored(chosen[: scores["count"]], scores, kind(**outputs))
 
@@ -60,17 +66,17 @@ def features(model: Model, shapes: Shapes, scored: Scored | None, budget: Budget
 
 
 def features_before(
-    model: Model, origin: Origin, shapes: Shapes, after: Features, budget: Budget
+    model: Model, origin: RunMetadata, shapes: Shapes, after: Features, budget: Budget
 ) -> Features:
     """The same shapes, to the encoder of the run that this one started from."""
     assert origin.init
     donor = RunFolder(Path(origin.init["run"]))
     if origin.init_digest not in (None, donor.weights_digest()):
         raise PointelError(f"{donor.path}: has been trained again since this run started from it")
-    source = model.blueprint.image_model
+    source = model.config.image_model
     use = UseSettings(
         precision=model.network.encoder.precision,
-        views=getattr(model.blueprint.architecture, "views", None),
+        views=getattr(model.config.architecture, "views", None),
         weights=Path(source.file) if source and source.file else None,
     )
     encoder = donor.read_network(use)[1].encoder.to(next(model.network.parameters()).device)
@@ -85,19 +91,19 @@ def _embed(
     return Features(chosen[: len(values)], values)
 
 
-def _classes(model: Model, shapes: Shapes, chosen: np.ndarray, budget: Budget) -> Tested:
+def _classes(model: Model, shapes: Shapes, chosen: np.ndarray, budget: Budget) -> EvalResult:
     assert isinstance(model.network, Classifier)
     done, described = _embed(Described(model.network), shapes, chosen, budget, 0.7)
     return tested_classes(described, shapes.places(model.classes)[done], model.classes)
 
 
-def _parts(model: Model, shapes: Shapes, chosen: np.ndarray, budget: Budget) -> Tested:
-    network, parts, dataset = model.network, model.blueprint.parts, shapes.dataset
+def _parts(model: Model, shapes: Shapes, chosen: np.ndarray, budget: Budget) -> EvalResult:
+    network, parts, dataset = model.network, model.config.parts, shapes.dataset
     assert isinstance(network, Segmenter) and parts and dataset
     categories = category_places(parts, dataset, shapes.rows[chosen])
     choose = partial(infer, Choice(network))
 
-    def work(rows: np.ndarray) -> tuple[np.ndarray, list[Tally]]:
+    def work(rows: np.ndarray) -> tuple[np.ndarray, list[PartCounts]]:
         choices = choose(dataset.cache.take(rows), categories[rows])
         return choices, tally_choices(choices, parts, dataset, rows, categories)
 

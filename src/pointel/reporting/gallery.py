@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pointel.data.inputs import Source
-from pointel.model import Model
-from pointel.part_ids import places_of
-from pointel.pictures import sheet
+from pointel.inference.model import Model
+from pointel.inference.view_images import sheet
 from pointel.reporting import drawing
 from pointel.reporting.budget import Budget
 from pointel.reporting.evidence import Scored
 from pointel.reporting.shapes import Shapes
-from pointel.tasks.classify import ClassOutputs
-from pointel.tasks.segment import PartOutputs
+from pointel.tasks.classification import ClassOutputs
+from pointel.tasks.segmentation import PartOutputs
+from pointel.utils.part_ids import indices_of
 
 _MOST_TILES, _LEAST_TILES = 16, 8
 _IMAGED_SHAPES, _MOST_VIEWS, _LARGEST_VIEW = 4, 6, 224
@@ -81,8 +81,8 @@ def _class_tiles(model: Model, shapes: Shapes, done: np.ndarray, out: ClassOutpu
 
 
 def _part_tiles(model: Model, shapes: Shapes, done: np.ndarray, out: PartOutputs) -> list[Tile]:
-    assert model.blueprint.parts
-    ids, made = np.array(model.blueprint.parts.ids), []
+    assert model.config.parts
+    ids, made = np.array(model.config.parts.ids), []
     ranks = out.miou.argsort(stable=True).tolist()
     standing = {ranks[len(ranks) // 2]: ", the median", ranks[-1]: ", the best"}
     for at, predicted in zip(out.kept.tolist(), out.predicted):
@@ -90,7 +90,7 @@ def _part_tiles(model: Model, shapes: Shapes, done: np.ndarray, out: PartOutputs
         picture = cloud = None
         if shapes.dataset and shapes.rows[shape] >= 0:
             (points,), (labels,) = shapes.dataset.cache.take_labelled(shapes.rows[[shape]])
-            truth = places_of(labels, ids)
+            truth = indices_of(labels, ids)
             picture = drawing.picture(points, (truth >= 0) & (truth != predicted))
             cloud = drawing.cloud(points, truth=truth, predicted=predicted)
         made.append(Tile(shapes.names[shape], shapes.labels[shape], verdict, False, picture, cloud))

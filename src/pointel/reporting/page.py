@@ -8,10 +8,10 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from pointel.atomic import write_text
-from pointel.engine.run import PAGE_START
 from pointel.errors import PointelError
-from pointel.messages import printable
+from pointel.runtime.run_dir import PAGE_START
+from pointel.utils.fs import write_text
+from pointel.utils.logging import printable
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from pointel.data.dataset import Dataset
-from pointel.engine.run import RunFolder
 from pointel.errors import PointelError
-from pointel.messages import say
-from pointel.model import Model
-from pointel.models.encoder import ViewEncoder
+from pointel.inference.model import Model
+from pointel.models.base import ViewEncoder
 from pointel.reporting import charts, drawing, evidence, gallery, tables
 from pointel.reporting.budget import Budget
 from pointel.reporting.page import asset, require_page_name, write_page
 from pointel.reporting.shapes import find_shapes, open_data, require_some
-from pointel.tasks.segment import PartOutputs
+from pointel.runtime.run_dir import RunFolder
+from pointel.tasks.segmentation import PartOutputs
+from pointel.utils.logging import logger
 
 _NAME_THE_DATA = "Name it with `pointel report RUN --data DATA`."
 
@@ -43,7 +43,7 @@ def write_report(
         require_some(report.shapes, data, run)
     report.write(out)
     for note in report.notes:
-        say(note)
+        logger.info(note)
     return out
 
 
@@ -53,10 +53,12 @@ def report_after_training(
     try:
         out = _destination(folder, None)
         _Report(model, folder, dataset, budget, []).write(out)
-        say(f"Report: {out}")
+        logger.info(f"Report: {out}")
     except Exception as error:  # whatever it is, the caller must still get the trained model
         cause = error if isinstance(error, PointelError) else repr(error)
-        say(f"The run is saved, but not its report ({cause}). `pointel report` tries again.")
+        logger.info(
+            f"The run is saved, but not its report ({cause}). `pointel report` tries again."
+        )
 
 
 def _destination(folder: RunFolder, out: Path | None) -> Path:
@@ -105,10 +107,10 @@ class _Report:
         wrong = gallery.mistaken(model, shapes, scored)
         values = {
             "title": self.folder.path.resolve().name,
-            "blueprint": model.blueprint,
+            "config": model.config,
             "origin": self.origin,
             "metrics": model.metrics,
-            "passes": model.network.encoder.passes,
+            "num_views": model.network.encoder.num_views,
             "shapes": shapes,
             "scores": scores,
             "looked_at": len(scored.shapes) if scored else 0,
@@ -165,7 +167,7 @@ class _Report:
         model, shapes, origin = self.model, self.shapes, self.origin
         after = evidence.features(model, shapes, scored, self.budget)
         stages = {"": (after, wrong)}
-        is_still = origin.settings.get("freeze") or model.network.encoder.is_fixed
+        is_still = origin.settings.get("freeze") or model.network.encoder.is_frozen
         if origin.init and len(shapes.present) and not is_still:
             with self._or_note("The features before fine-tuning are left out"):
                 before = evidence.features_before(model, origin, shapes, after, self.budget)

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from pointel.data.dataset import Dataset
-from pointel.data.record import make_record
+from pointel.data.manifest import make_manifest
 from pointel.data.splits import Splits
 from pointel.errors import PointelError
-from pointel.model import Model
-from pointel.tasks.classify import in_turns
+from pointel.inference.model import Model
+from pointel.tasks.classification import in_turns
 
 _SPLITS = {"test": "test", "val": "validation", "train": "training"}
 
@@ -51,15 +51,15 @@ class Shapes:
 
 
 def open_data(model: Model, path: Path) -> Dataset:
-    parts = model.blueprint.parts
-    return Dataset.open(path, model.blueprint.preparation, parts.labelling if parts else None)
+    parts = model.config.parts
+    return Dataset.open(path, model.config.preparation, parts.labelling if parts else None)
 
 
 def find_shapes(model: Model, dataset: Dataset | None) -> Shapes:
     """The test split or, failing that, the next most telling one. Renamed files are found too."""
     record, kinds = model.splits, _SPLITS
     if dataset and not any(record.get(split) for split in _SPLITS):
-        record, kinds = make_record(dataset, _unrecorded(dataset)), {"test": "given"}
+        record, kinds = make_manifest(dataset, _unrecorded(dataset)), {"test": "given"}
     split = next((split for split in kinds if record.get(split)), "test")
     shapes = record.get(split, {})
     found = {key: row for row, key in enumerate(dataset.cache.digests.tolist())} if dataset else {}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pointel.data.record import Record
+from pointel.data.manifest import Manifest
 from pointel.data.splits import Splits
-from pointel.model import Model
+from pointel.inference.model import Model
 from pointel.reporting.charts import VALIDATION
 
 _MOST_PAIRS = 8
@@ -25,7 +25,7 @@ def headlines(model: Model, scores: Mapping[str, Any] | None, kind: str) -> list
     found, metrics = [], model.metrics
     if scores:
         shapes = f"{scores['count']:,} {kind} shapes"
-        if model.blueprint.parts:
+        if model.config.parts:
             bases = {
                 "instance_miou": ("Instance mIoU", f"mean over {shapes}"),
                 "class_miou": ("Class mIoU", "mean over object categories"),
@@ -46,7 +46,7 @@ def headlines(model: Model, scores: Mapping[str, Any] | None, kind: str) -> list
         found.append(Headline("Contrastive loss", f"{chosen['loss']:.2f}", at))
     if "seconds" in metrics:
         work = f"{metrics['epochs']:g} epochs, {metrics['steps']:,} steps"
-        work = "the head alone, solved for" if model.network.encoder.is_fixed else work
+        work = "the head alone, solved for" if model.network.encoder.is_frozen else work
         found.append(Headline("Training time", _duration(metrics["seconds"]), work))
     return found
 
@@ -70,7 +70,7 @@ def confused_pairs(scores: Mapping[str, Any]) -> list[tuple[str, str, int]]:
     return sorted(pairs, key=lambda pair: -pair[2])[:_MOST_PAIRS]
 
 
-def split_sizes(record: Record) -> list[tuple[str | None, list[int]]]:
+def split_sizes(record: Manifest) -> list[tuple[str | None, list[int]]]:
     """For each label, its shapes in the train, validation and test splits."""
     counts = [Counter(s.label for s in record.get(split, {}).values()) for split in Splits._fields]
     labels = sorted(set().union(*counts), key=lambda label: (label is None, label))
@@ -79,15 +79,15 @@ def split_sizes(record: Record) -> list[tuple[str | None, list[int]]]:
 
 def settings(model: Model, saved: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     """By heading. Settings that were left unset are left out."""
-    blueprint = model.blueprint
-    source = blueprint.image_model
+    config = model.config
+    source = config.image_model
     network = {
-        "model": blueprint.model,
+        "model": config.model,
         "parameters": f"{sum(value.numel() for value in model.network.parameters()):,}",
         "image_model_sha256": source and source.sha256,
-        **blueprint.architecture.model_dump(),
+        **config.architecture.model_dump(),
     }
-    preparation = blueprint.preparation.model_dump()
+    preparation = config.preparation.model_dump()
     rest = {k: v for k, v in saved.items() if k not in network and k not in preparation}
     groups = {"Model": network, "Preparation": preparation, "Training": rest}
     return {

@@ -11,17 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import Blueprint
+from pointel.config import ModelConfig
 from pointel.data.cache import cache_folder, digest, entry_stamps
 from pointel.data.entry import Entry
 from pointel.data.inputs import Inputs, Source, list_inputs, prepare_sources, refuse_to_overwrite
-from pointel.engine.inference import infer
 from pointel.errors import PointelError
-from pointel.messages import progress_bar
-from pointel.model import Model, OnError, usable
-from pointel.models.image.backbone import trained_weights
-from pointel.models.image.weights import weights_hash
+from pointel.inference.model import Model, OnError, usable
+from pointel.models.backbones.backbone import trained_weights
+from pointel.models.backbones.weights import weights_hash
+from pointel.runtime.batching import infer
 from pointel.searching.store import Item, Store, index_file, require_index, write_store
+from pointel.utils.logging import progress_bar
 
 _SHAPES_AT_ONCE = 64
 Key = tuple[str | None, int | None]
@@ -33,13 +33,13 @@ def update_index(
     """Adds `inputs`. Shapes already there follow their files: changed with them, or dropped."""
     sources, out = list_inputs(inputs), index_file(out)
     refuse_to_overwrite([out], sources)
-    blueprint = model.blueprint.model_copy(update={"preparation": model.preparation})
+    config = model.config.model_copy(update={"preparation": model.preparation})
     with cache_folder(f"index {out.resolve()}"):  # its lock makes a second update wait
-        old, vectors = [], torch.empty(0, model.network.encoder.width)
+        old, vectors = [], torch.empty(0, model.network.encoder.num_features)
         if out.exists():
             require_index(out)
         if out.exists() and not overwrite:
-            _require_same_model(store := Store(out), model, blueprint)
+            _require_same_model(store := Store(out), model, config)
             old, vectors = store.items(), store.vectors
         found, vectors = _refreshed(model, sources, old, vectors, on_error)
         before, items = {_key(item): item.digest for item in old}, [item for item, _ in found]
@@ -57,7 +57,7 @@ def update_index(
                 out,
                 picked,
                 items,
-                blueprint,
+                config,
                 trained_weights(model.network),
                 model.is_self_contained,
             )
@@ -138,18 +138,18 @@ def _described(sources: list[Source]) -> list[tuple[Source, Item]]:
     ]
 
 
-def _require_same_model(store: Store, model: Model, blueprint: Blueprint) -> None:
+def _require_same_model(store: Store, model: Model, config: ModelConfig) -> None:
     """Only what shapes the embedding counts: not the head, nor where the weights were found."""
 
-    def identity(plan: Blueprint, weights: dict[str, Tensor]) -> tuple:
+    def identity(plan: ModelConfig, weights: dict[str, Tensor]) -> tuple:
         encoder = {name: value for name, value in weights.items() if name.startswith("encoder.")}
         source = plan.image_model and (plan.image_model.name, plan.image_model.sha256)
         return plan.architecture, plan.preparation, source, weights_hash(encoder)
 
-    was = identity(store.blueprint, store.weights)
-    if was != identity(blueprint, trained_weights(model.network)):
+    was = identity(store.config, store.weights)
+    if was != identity(config, trained_weights(model.network)):
         raise PointelError(
-            f"{store.path}: was made with another model ({store.blueprint.model}), or with other "
+            f"{store.path}: was made with another model ({store.config.model}), or with other "
             "weights, --views or --up; give the same, choose another --out, or start again with "
             "--overwrite"
         )

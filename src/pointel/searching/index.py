@@ -14,11 +14,11 @@ from torch.nn import functional as F
 
 from pointel import models
 from pointel.config import UseSettings, validated
-from pointel.data import identity
+from pointel.data import dedup
 from pointel.data.inputs import Inputs, Source, list_inputs, read_source
 from pointel.errors import PointelError
-from pointel.model import Model, OnError
-from pointel.models.image.backbone import load_trained
+from pointel.inference.model import Model, OnError
+from pointel.models.backbones.backbone import load_trained
 from pointel.searching.store import Store
 
 _SCORES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 23, 512
@@ -57,18 +57,18 @@ class Index:
     @cached_property
     def model(self) -> Model:
         """The index's own copy of the model that made it."""
-        use, blueprint = self._use, self._store.blueprint
-        if source := blueprint.image_model:
+        use, config = self._use, self._store.config
+        if source := config.image_model:
             here = source.file if Path(source.file or "").is_file() else None
             file = use.weights or (self.path if self._store.is_self_contained else here)
             source = source.model_copy(update={"file": file and str(file)})
-            blueprint = blueprint.model_copy(update={"image_model": source})
-        blueprint, network = models.build(models.adapted(blueprint, use), precision=use.precision)
+            config = config.model_copy(update={"image_model": source})
+        config, network = models.build(models.adapted(config, use), precision=use.precision)
         try:
             load_trained(network, self._store.weights)
         except RuntimeError as error:
             raise self._store.damaged(error) from None
-        return Model(blueprint, network, use.device, use.up)
+        return Model(config, network, use.device, use.up)
 
     def search(
         self, inputs: Inputs, top: int = 5, on_error: OnError | None = None
@@ -112,7 +112,7 @@ class Index:
                     (scores >= threshold - 1e-6).nonzero().numpy() + np.array([start, other])
                 ]
                 if len(pairs := pairs[pairs[:, 0] != pairs[:, 1]]):
-                    first = identity.link(len(self), pairs)[first]
+                    first = dedup.link(len(self), pairs)[first]
         groups = defaultdict(list)
         for row in np.flatnonzero(first != np.arange(len(self))).tolist():
             groups[first[row]].append(self._match(row, float(vectors[row] @ vectors[first[row]])))
@@ -141,7 +141,7 @@ class Index:
     def stored_model(self) -> Model:
         """`model`, with the up axis of the indexed files in place of the queries'."""
         device = str(next(self.model.network.parameters()).device)
-        return Model(self.model.blueprint, self.model.network, device)
+        return Model(self.model.config, self.model.network, device)
 
     def files(self) -> set[str]:
         """The index's own, and those of its shapes."""

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pointel.atomic import write_text
 from pointel.data.entry import Entry
 from pointel.data.inputs import Source, refuse_to_overwrite
 from pointel.errors import PointelError
-from pointel.messages import say
-from pointel.model import Model
+from pointel.inference.model import Model
 from pointel.searching.index import Index, Matches
-from pointel.spreadsheet import as_csv
+from pointel.utils.csv import as_csv
+from pointel.utils.fs import write_text
+from pointel.utils.logging import logger
 
 _SUFFIXES = ".html", ".csv", ".json"
 _MOST_PICTURES = 1000
@@ -36,7 +36,7 @@ def saved(
         indexed = [Source(path, Entry(path, path)) for path in index.files()]
         refuse_to_overwrite([out], [*(queries or []), *indexed])
     _save(out, index, results := find(), queries)
-    say(f"Wrote {out}")
+    logger.info(f"Wrote {out}")
     return results
 
 
@@ -74,7 +74,7 @@ def _save_page(
     groups: list[list[Pictured]] = []
     for result in results:
         if room <= 1:
-            say(
+            logger.info(
                 f"The page shows the first {len(groups):,} of {len(results):,}; .csv holds them all"
             )
             break

@@ -15,10 +15,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from pointel.atomic import replacing
-from pointel.config import Blueprint, validated
+from pointel.config import ModelConfig, validated
 from pointel.errors import PointelError
-from pointel.models.image.weights import WITHIN, fetch, weights_hash
+from pointel.models.backbones.weights import WITHIN, fetch, weights_hash
+from pointel.utils.fs import replacing
 
 FORMAT_VERSION = 1
 _MODEL = "model/"
@@ -55,7 +55,7 @@ class Store:
             self._text, self._ends = (tensors.pop(name).numpy() for name in ("items", "ends"))
             self.weights = {k[len(_MODEL) :]: v for k, v in tensors.items() if k.startswith(_MODEL)}
             self.is_self_contained = len(self.weights) < len(tensors)
-            self.blueprint = validated(Blueprint, note["model"], f"{path} is damaged")
+            self.config = validated(ModelConfig, note["model"], f"{path} is damaged")
             self._checksum = note["crc32"]
             if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
                 raise ValueError("its parts do not match")
@@ -100,7 +100,7 @@ def write_store(
     path: Path,
     vectors: Tensor,
     items: Iterable[Item],
-    blueprint: Blueprint,
+    config: ModelConfig,
     weights: Mapping[str, Tensor],
     self_contained: bool = False,
 ) -> None:
@@ -115,13 +115,13 @@ def write_store(
         "items": torch.from_numpy(text),
         "ends": torch.tensor([0, *map(len, lines)]).cumsum(0),
     }
-    if self_contained and blueprint.image_model:
+    if self_contained and config.image_model:
         tensors |= {
-            WITHIN + k: v.contiguous().clone() for k, v in fetch(blueprint.image_model)[0].items()
+            WITHIN + k: v.contiguous().clone() for k, v in fetch(config.image_model)[0].items()
         }
     note = {
         "format_version": FORMAT_VERSION,
-        "model": blueprint.model_dump(),
+        "model": config.model_dump(),
         "sha256": weights_hash(own),
         "crc32": _checksum(vectors.numpy(), text),
     }

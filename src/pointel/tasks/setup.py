@@ -5,61 +5,70 @@ from pathlib import Path
 import numpy as np
 
 from pointel import models
-from pointel.config import Blueprint, FitSettings, Labelling, Parts, PretrainSettings, TrainSettings
+from pointel.config import (
+    FitSettings,
+    Labelling,
+    ModelConfig,
+    Parts,
+    PretrainSettings,
+    TrainSettings,
+)
 from pointel.data.dataset import Dataset
+from pointel.data.manifest import Manifest, ManifestEntry, among, make_manifest
 from pointel.data.parts import find_parts, open_labelled
-from pointel.data.record import Record, Recorded, among, make_record
 from pointel.data.splits import Splits, make_splits
 from pointel.errors import PointelError
-from pointel.messages import say, some
-from pointel.models.networks import Classifier, Contrastive, Segmenter
-from pointel.tasks.classify import Classify
-from pointel.tasks.contrast import Contrast, Probe
-from pointel.tasks.segment import Segment, of_known_category
-from pointel.tasks.task import Task
+from pointel.models.heads import Classifier, Contrastive, Segmenter
+from pointel.tasks.base import Task
+from pointel.tasks.classification import Classification
+from pointel.tasks.contrastive import ContrastiveLearning, Probe
+from pointel.tasks.segmentation import Segmentation, of_known_category
+from pointel.utils.logging import abridged, logger
 
 
 def build_task(
-    data: Path, settings: FitSettings, inherited: list[Recorded]
-) -> tuple[Blueprint, Task, Record]:
+    data: Path, settings: FitSettings, inherited: list[ManifestEntry]
+) -> tuple[ModelConfig, Task, Manifest]:
     """`inherited` are the shapes whose labels the initial weights have seen."""
     if isinstance(settings, PretrainSettings):
-        blueprint, task, dataset, splits = _pretraining(data, settings)
+        config, task, dataset, splits = _pretraining(data, settings)
     else:
         assert isinstance(settings, TrainSettings)
         make = _segmentation if settings.task == "segment" else _classification
-        blueprint, task, dataset, splits = make(data, settings, inherited)
-    return blueprint, task, make_record(dataset, splits, inherited)
+        config, task, dataset, splits = make(data, settings, inherited)
+    return config, task, make_manifest(dataset, splits, inherited)
 
 
 def _classification(
-    data: Path, settings: TrainSettings, inherited: list[Recorded]
-) -> tuple[Blueprint, Task, Dataset, Splits]:
+    data: Path, settings: TrainSettings, inherited: list[ManifestEntry]
+) -> tuple[ModelConfig, Task, Dataset, Splits]:
     if settings.rotate == "any" and models.preset(settings.model) is models.MODELS["views"]:
         raise PointelError("views needs shapes that have an up; for --rotate any use another model")
     preparation = models.plan(settings).preparation
     dataset = Dataset.open_checked(data, preparation, settings.skip_bad)
     dataset.require_classes()
     if unlabelled := [entry.name for entry in dataset.entries if entry.label is None]:
-        say(f"Left out, as they have no class: {some(unlabelled)}")
+        logger.info(f"Left out, as they have no class: {abridged(unlabelled)}")
     if conflicts := dataset.identical_but_for("label"):
-        say(f"Identical shapes with different labels: {some([' = '.join(c) for c in conflicts])}")
+        logger.info(
+            f"Identical shapes, different labels: {abridged([' = '.join(c) for c in conflicts])}"
+        )
     splits = _labelled_splits(dataset, settings, inherited)
     trained = set(dataset.labels[splits.train].tolist())
     if absent := [name for label, name in enumerate(dataset.classes) if label not in trained]:
         raise PointelError(
             f"{data}: has no training shapes, apart from copies of held-out ones, for "
-            f"{some(absent)}; add some, or make the class names match across the splits"
+            f"{abridged(absent)}; add some, or make the class names match across the splits"
         )
     planned = models.plan(settings, dataset.classes)
-    blueprint, network = models.build(planned, settings.seed, settings.precision)
+    config, network = models.build(planned, settings.seed, settings.precision)
     assert isinstance(network, Classifier)
-    return blueprint, Classify(network, dataset, splits, settings, blueprint), dataset, splits
+    return config, Classification(network, dataset, splits, settings, config), dataset, splits
 
 
 def _segmentation(
-    data: Path, settings: TrainSettings, inherited: list[Recorded]
-) -> tuple[Blueprint, Task, Dataset, Splits]:
+    data: Path, settings: TrainSettings, inherited: list[ManifestEntry]
+) -> tuple[ModelConfig, Task, Dataset, Splits]:
     preparation = models.plan(settings, parts=Parts(ids=())).preparation
     labelling = Labelling(field=settings.label_field, unlabelled=settings.unlabelled)
     dataset, found = open_labelled(
@@ -71,20 +80,22 @@ def _segmentation(
     known = np.concatenate([splits.train, splits.val])
     names, parts = find_parts(dataset, found, known, settings.categories)
     if len(parts.categories) > 1:
-        say(f"Object categories: {some(list(parts.categories))}. Not so? Use --no-categories.")
+        logger.info(
+            f"Object categories: {abridged(list(parts.categories))}. Not so? Use --no-categories."
+        )
     test = of_known_category(parts, dataset, splits.test)
     if parts.categories and len(test) and dataset.entries[test[0]].label not in parts.categories:
-        say("Nothing is scored, as no training shape has a test shape's category")
+        logger.info("Nothing is scored, as no training shape has a test shape's category")
         test = test[:0]
     splits = splits._replace(test=test)
     planned = models.plan(settings, names, parts=parts)
-    blueprint, network = models.build(planned, settings.seed, settings.precision)
+    config, network = models.build(planned, settings.seed, settings.precision)
     assert isinstance(network, Segmenter)
-    return blueprint, Segment(network, dataset, splits, settings, blueprint), dataset, splits
+    return config, Segmentation(network, dataset, splits, settings, config), dataset, splits
 
 
 def _labelled_splits(
-    dataset: Dataset, settings: TrainSettings, inherited: list[Recorded]
+    dataset: Dataset, settings: TrainSettings, inherited: list[ManifestEntry]
 ) -> Splits:
     splits = make_splits(
         dataset,
@@ -94,7 +105,7 @@ def _labelled_splits(
         settings.seed,
     ).labelled(dataset)
     if (seen := among(dataset, inherited)[splits.test]).any():
-        say(f"Left out {seen.sum():,} test shapes, as {settings.init} was trained on them")
+        logger.info(f"Left out {seen.sum():,} test shapes, as {settings.init} was trained on them")
         splits = splits._replace(test=splits.test[~seen])
     return splits
 
@@ -104,16 +115,18 @@ def describes_teacher(settings: PretrainSettings) -> bool:
     return bool(settings.teacher) and not models.preset(settings.model).image_model
 
 
-def _pretraining(data: Path, settings: PretrainSettings) -> tuple[Blueprint, Task, Dataset, Splits]:
+def _pretraining(
+    data: Path, settings: PretrainSettings
+) -> tuple[ModelConfig, Task, Dataset, Splits]:
     teacher = str(settings.teacher) if settings.teacher else None
     its = {"views": None, "weights": None} if describes_teacher(settings) else {}
     own = settings.model_copy(update=its)
-    blueprint = models.plan(own, objective=settings.objective, teacher=teacher)
-    dataset = Dataset.open_checked(data, blueprint.preparation, settings.skip_bad)
+    config = models.plan(own, objective=settings.objective, teacher=teacher)
+    dataset = Dataset.open_checked(data, config.preparation, settings.skip_bad)
     probed = dataset
     if settings.probe and settings.probe.resolve() != data.resolve():
         # `up` describes DATA's files, not the other set's.
-        preparation = blueprint.preparation.model_copy(update={"up": None})
+        preparation = config.preparation.model_copy(update={"up": None})
         probed = Dataset.open_checked(settings.probe, preparation, settings.skip_bad)
     if settings.probe:
         probed.require_classes()
@@ -121,15 +134,15 @@ def _pretraining(data: Path, settings: PretrainSettings) -> tuple[Blueprint, Tas
     splits = probe_splits if probed is dataset else make_splits(dataset, 0, settings.test_fraction)
     if len(splits.train) < 2:
         raise PointelError(f"{data}: has {len(splits.train)} training shapes; contrast needs two")
-    blueprint, network = models.build(blueprint, settings.seed, settings.precision)
+    config, network = models.build(config, settings.seed, settings.precision)
     assert isinstance(network, Contrastive)
-    if network.encoder.is_fixed:
+    if network.encoder.is_frozen:
         raise PointelError(f"{settings.model} has nothing to pretrain; use it as it is")
     probe = _probe(probed, probe_splits)
     if settings.probe and not probe:
         raise PointelError(f"{settings.probe}: has too few labelled shapes to validate on")
-    task = Contrast(network, dataset, splits.train, probe, settings, blueprint)
-    return blueprint, task, dataset, splits
+    task = ContrastiveLearning(network, dataset, splits.train, probe, settings, config)
+    return config, task, dataset, splits
 
 
 def _probe(dataset: Dataset, splits: Splits) -> Probe | None:

@@ -6,31 +6,31 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from pointel.config import ImageModel, P2PSize
-from pointel.models.encoder import ViewEncoder
-from pointel.models.image.backbone import Backbone
+from pointel.config import ImageModel, P2PConfig
+from pointel.models.backbones.backbone import Backbone
+from pointel.models.base import ViewEncoder
 from pointel.models.p2p.projection import random_views, view_grid
 from pointel.models.p2p.prompt import Prompt
-from pointel.ops.render import standardise
+from pointel.ops.render import normalise_images
 
 
 class P2P(ViewEncoder):
     """Training draws one view of each shape. Evaluation takes every view of the grid."""
 
-    def __init__(self, size: P2PSize, channels: int, source: ImageModel, deep: bool) -> None:
+    def __init__(self, size: P2PConfig, channels: int, source: ImageModel, deep: bool) -> None:
         super().__init__(size.image_size, view_grid(*size.views))
         self.size = size
         self.backbone = Backbone(source, size.image_size, tuned=True, drop_path=size.drop_path)
         self.prompt = Prompt(size, channels, deep)
-        self.width = self.backbone.width
+        self.num_features = self.backbone.num_features
 
     def features(self, inputs: Tensor) -> Tensor:
         return self.votes(inputs).mean(1)
 
     def votes(self, inputs: Tensor) -> Tensor:
         with self.autocast(inputs):
-            seen = [self.backbone(standardise(images)) for images, _ in self.painted(inputs)]
-        return torch.cat(seen).to(inputs.dtype).view(inputs.shape[0], -1, self.width)
+            seen = [self.backbone(normalise_images(images)) for images, _ in self.painted(inputs)]
+        return torch.cat(seen).to(inputs.dtype).view(inputs.shape[0], -1, self.num_features)
 
     def images(self, inputs: Tensor) -> Tensor:
         images = torch.cat([images for images, _ in self.painted(inputs)])
@@ -56,9 +56,9 @@ class P2P(ViewEncoder):
 
 def class_head(encoder: P2P, classes: int) -> nn.Module:
     if encoder.size.head == "linear":
-        return nn.Linear(encoder.width, classes)
+        return nn.Linear(encoder.num_features, classes)
     steps = (
         (nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU(), nn.Dropout(encoder.size.head_dropout))
-        for a, b in pairwise([encoder.width, 512, 256])
+        for a, b in pairwise([encoder.num_features, 512, 256])
     )
     return nn.Sequential(*(layer for step in steps for layer in step), nn.Linear(256, classes))

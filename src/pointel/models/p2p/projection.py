@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import Pooling
-from pointel.ops.cuda import has_cuda_kernel
+from pointel.kernels.triton.launch import has_cuda_kernel
 from pointel.ops.gather import scatter
 
 _PHI = -0.4 * math.pi, -0.2 * math.pi

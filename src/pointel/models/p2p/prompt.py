@@ -5,12 +5,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel import ops
-from pointel.config import P2PSize
-from pointel.models.p2p import sparse
-from pointel.models.p2p.geometry import EdgeConvolution
+from pointel.config import P2PConfig
+from pointel.kernels.cpu.parallel import has_kernel
+from pointel.models.fused import sparse_colouring
+from pointel.models.p2p.edge_conv import EdgeConvolution
 from pointel.models.p2p.projection import pixels_of, whole_canvas
-from pointel.ops.render import standardise
-from pointel.ops.threads import has_kernel
+from pointel.ops.render import normalise_images
 
 _LIFTED, _VIEWS_FOR_STAMPS = 8, 6
 _PIXELS_PER_THREAD = 60_000  # coloured at once in evaluation, so that they stay in the cache
@@ -19,7 +19,7 @@ _PIXELS_PER_THREAD = 60_000  # coloured at once in evaluation, so that they stay
 class Prompt(nn.Module):
     """`deep` adds the second edge convolution, which segmentation has."""
 
-    def __init__(self, size: P2PSize, channels: int = 3, deep: bool = False) -> None:
+    def __init__(self, size: P2PConfig, channels: int = 3, deep: bool = False) -> None:
         super().__init__()
         self.size, self.deep, width = size, deep, size.prompt_width
         self.lift = nn.Conv1d(channels, _LIFTED, 1)
@@ -51,7 +51,7 @@ class Prompt(nn.Module):
 
     def forward(self, points: Tensor, posed: Tensor) -> Tensor:
         """Upright points [B, N, C], and the same posed for one view -> standardised images."""
-        return standardise(self.paint(self.geometry(points), self.pixels(posed)))
+        return normalise_images(self.paint(self.geometry(points), self.pixels(posed)))
 
     def geometry(self, points: Tensor) -> Tensor:
         """[B, N, width]. It is the same for every view."""
@@ -90,7 +90,7 @@ class Prompt(nn.Module):
         worth_stamps = self.size.pooling == "sum" and views >= _VIEWS_FOR_STAMPS
         parts, done = [], 0
         for own in features.split(max(1, at_once // views)):
-            stamps = sparse.stamps_of(self.smooth, own) if worth_stamps else None
+            stamps = sparse_colouring.stamps_of(self.smooth, own) if worth_stamps else None
             for some in pixels[done : done + len(own) * views].split(at_once):
                 parts.append(self._paint_sparsely(own, some - done * area, stamps))
                 done += len(some)
@@ -100,7 +100,9 @@ class Prompt(nn.Module):
         self, features: Tensor, pixels: Tensor, stamps: Tensor | None = None
     ) -> Tensor:
         side, pooling = self.size.image_size, self.size.pooling
-        values, rows = sparse.smoothed(self.smooth, features, pixels, side, pooling, stamps)
+        values, rows = sparse_colouring.smoothed(
+            self.smooth, features, pixels, side, pooling, stamps
+        )
         colours = self._colours(values).gather(0, rows.view(-1, 1).expand(-1, 3))
         return colours.view(*rows.shape, 3).permute(0, 3, 1, 2)
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pointel.config import ViPFormerSize
-from pointel.models.layers import GELU, Linear
+from pointel.config import ViPFormerConfig
+from pointel.models.fused.layers import GELU, Linear
 from pointel.ops import int16
 from pointel.ops.attention import attend
 
@@ -22,7 +22,7 @@ class Factored(NamedTuple):
 class Block(nn.Module):
     """Pre-norm attention and MLP. With `cross`, keys and values come from a context."""
 
-    def __init__(self, size: ViPFormerSize, cross: bool) -> None:
+    def __init__(self, size: ViPFormerConfig, cross: bool) -> None:
         super().__init__()
         dim, self.heads = size.dim, size.heads
         self.attention_dropout, self.mlp_dropout = size.attention_dropout, size.dropout
@@ -94,7 +94,7 @@ def _normalised(context: Factored, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
 
 
 class Transformer(nn.ModuleList):
-    def __init__(self, size: ViPFormerSize) -> None:
+    def __init__(self, size: ViPFormerConfig) -> None:
         super().__init__(Block(size, size.cross_attention and i == 0) for i in range(size.depth))
 
     def forward(

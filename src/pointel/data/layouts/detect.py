@@ -1,0 +1,145 @@
+"""Recognise a data set's layout from what is in it, and list its shapes."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from pointel import io
+from pointel.data.entry import SPLIT_NAMES, Entry, Listing
+from pointel.data.layouts import folder as folder_layout
+from pointel.data.layouts import hdf5, shapenetpart, walk
+from pointel.data.layouts.name_list import read_names
+from pointel.data.layouts.table import TABLE_SUFFIXES, holds_labels, list_table
+from pointel.errors import PointelError
+from pointel.utils.logging import abridged, logger
+
+
+def list_data(path: Path) -> Listing:
+    """The shapes of a folder, a label table, or the HDF5 set that a file belongs to."""
+    if not path.exists():
+        raise PointelError(f"{path}: no such file or folder")
+    if path.is_dir():
+        listing = _list_folder(path)
+    elif path.suffix.lower() in hdf5.SUFFIXES:
+        listing = hdf5.list_set_of(path)
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        listing = list_table(path)
+    else:
+        raise PointelError(f"{path}: is one file; give a folder of shapes or a CSV table of them")
+    if not listing.entries:
+        raise _nothing_in(path)
+    return listing
+
+
+def list_files(path: Path) -> list[Entry]:
+    """Every shape at or under `path`, whatever the layout."""
+    if path.is_file() and path.suffix.lower() in hdf5.SUFFIXES:
+        return hdf5.list_file(path, path.parent)
+    if not path.is_dir():
+        return [Entry(path.name, str(path), up=_benchmark_up(path.parent))]
+    found, up = walk.find(path), _benchmark_up(path)
+    entries = [Entry(name, f"{path}/{name}", up=up) for name in found.shapes]
+    entries += [entry for name in found.sets for entry in hdf5.list_file(path / name, path)]
+    if not entries:
+        raise _nothing_in(path)
+    if found.strays:
+        logger.info(
+            f"Passed over, as they hold no shape that pointel reads: {abridged(found.strays)}"
+        )
+    return entries
+
+
+def _nothing_in(path: Path) -> PointelError:
+    kinds = ", ".join(sorted(io.SUFFIXES | hdf5.SUFFIXES))
+    return PointelError(f"{path}: holds no shapes; pointel reads {kinds}")
+
+
+def _list_folder(root: Path) -> Listing:
+    found = walk.find(root)
+    if found.sets and not any("/" in name for name in found.shapes):
+        listing = hdf5.list_sets(root, [root / name for name in found.sets])
+        return listing._replace(passed_over=found.shapes + found.strays)
+    if shapenetpart.is_root(root):
+        return shapenetpart.list_shapes(root, found.shapes)
+    if _is_shapenet_render(root):
+        return _list_shapenet_render(root, found)
+    if name := _resampled_name(root):
+        return _list_resampled(root, name, found)
+    listing = folder_layout.list_tree(root, found, _benchmark_up(root))
+    if relabelled := _with_table(root, listing):
+        return relabelled
+    folder_layout.refuse_unclear_splits(root, found)
+    return listing
+
+
+def _with_table(root: Path, listing: Listing) -> Listing | None:
+    """The folder as its own label table has it, if that says more than the folders' names do."""
+    files = {entry.name: entry for entry in listing.entries}
+    tables = {}
+    for name in listing.passed_over:
+        if "/" not in name and walk.suffix(name) in TABLE_SUFFIXES and holds_labels(root / name):
+            rows = {row.name: row for row in list_table(root / name).entries}
+            if any(_adds(row, files[key]) for key, row in rows.items() if key in files):
+                tables[name] = rows
+    if not tables:
+        return None
+    if len(tables) > 1:
+        raise PointelError(
+            f"{root}: has several label tables, {abridged(list(tables))}; give one as DATA"
+        )
+    ((name, rows),) = tables.items()
+    logger.info(f"Taking the labels from {root / name}")
+    entries = {key: entry._replace(label=None) for key, entry in files.items()}
+    for key, row in rows.items():
+        entry = entries.get(key, row)
+        entries[key] = entry._replace(
+            label=row.label, split=row.split or entry.split, group=row.group
+        )
+    passed_over = [other for other in listing.passed_over if other != name]
+    return Listing("table", [entries[key] for key in sorted(entries)], passed_over)
+
+
+def _adds(row: Entry, file: Entry) -> bool:
+    return row.label != file.label or row.split not in (None, file.split) or row.group is not None
+
+
+def _benchmark_up(folder: Path) -> io.Axis | None:
+    """Y for a folder within a benchmark, so that its files stand alike however they are given."""
+    folder = folder.resolve()
+    roots = [folder, *folder.parents[:2]]
+    within = any(map(_is_shapenet_render, roots)) or any(map(_resampled_name, roots[:2]))
+    return "y" if within or any(map(shapenetpart.is_root, roots)) else None
+
+
+def _is_shapenet_render(root: Path) -> bool:
+    return (root / "ShapeNet").is_dir() and (root / "ShapeNetRendering").is_dir()
+
+
+def _resampled_name(root: Path) -> str | None:
+    for name in "modelnet40", "modelnet10":
+        if (root / f"{name}_train.txt").is_file() and (root / f"{name}_test.txt").is_file():
+            return name
+    return None
+
+
+def _list_shapenet_render(root: Path, found: walk.Found) -> Listing:
+    renders = defaultdict(list)
+    for name in found.pictures:
+        if name.startswith("ShapeNetRendering/"):
+            renders["/".join(name.split("/")[1:3])].append(f"{root}/{name}")
+    entries = []
+    for name in found.shapes:
+        if name.startswith("ShapeNet/"):
+            shape = folder_layout.stem(name).removeprefix("ShapeNet/")
+            label, views = shape.partition("/")[0], tuple(renders[shape])
+            entries.append(Entry(name, f"{root}/{name}", label=label, up="y", pictures=views))
+    return Listing("ShapeNetRender", entries, [])
+
+
+def _list_resampled(root: Path, name: str, found: walk.Found) -> Listing:
+    entries = []
+    for split in SPLIT_NAMES["train"], SPLIT_NAMES["test"]:
+        for shape in read_names(root / f"{name}_{split}.txt"):
+            label = shape.rpartition("_")[0]
+            file = f"{label}/{shape}.txt"
+            entries.append(Entry(file, f"{root}/{file}", None, label, split, up="y"))
+    return Listing(f"{name}_normal_resampled", entries, found.strays)

@@ -1,0 +1,116 @@
+"""Read and prepare many shapes in parallel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from pointel import io
+from pointel.config import Labelling, Preparation
+from pointel.data import dedup
+from pointel.data.entry import Entry
+from pointel.data.layouts import hdf5
+from pointel.data.preprocess import sample
+from pointel.errors import PointelError
+
+_ROWS_IN_JOB = 256
+_FILES_IN_JOB = 32
+_FILES_FOR_PROCESSES = 2000  # small files hold the GIL, but processes take a second to start
+
+
+class Prepared(NamedTuple):
+    points: np.ndarray
+    source_rows: int
+    signature: np.ndarray | None
+    ids: np.ndarray | None
+    fields: str  # a line for the field of the ids, and one for each that was passed over
+
+
+def prepare_entries(
+    entries: Sequence[Entry],
+    preparation: Preparation,
+    signed: bool = False,
+    labelling: Labelling | None = None,
+) -> Iterator[Prepared | PointelError]:
+    """For each entry in turn, its prepared points or what is wrong with it."""
+    many = sum(entry.row is None for entry in entries) >= _FILES_FOR_PROCESSES
+    jobs = _jobs(entries, _FILES_IN_JOB if many else 1)
+    if len(jobs) == 1:
+        yield from _run(jobs[0], preparation, signed, labelling)
+        return
+    from joblib import cpu_count, delayed
+
+    with _pool(processes=many or len(entries) >= 4 * _FILES_FOR_PROCESSES) as parallel:
+        # In rounds, so that results do not pile up behind a slow consumer.
+        at_once = cpu_count() * max(4, 1024 * len(jobs) // max(1, len(entries)))
+        for start in range(0, len(jobs), at_once):
+            some = jobs[start : start + at_once]
+            for results in parallel(
+                delayed(_run)(job, preparation, signed, labelling) for job in some
+            ):
+                yield from results
+
+
+@contextmanager
+def _pool(processes: bool) -> Iterator[Callable]:
+    from joblib import Parallel
+    from joblib.externals.loky import get_reusable_executor
+
+    try:
+        with Parallel(-1, prefer="processes" if processes else "threads") as parallel:
+            yield parallel
+    finally:
+        if processes:  # idle ones would outlive a killed run by minutes, and hold its pipes open
+            get_reusable_executor(reuse=True).shutdown()
+
+
+def _jobs(entries: Sequence[Entry], files_in_job: int) -> list[list[Entry]]:
+    jobs = []
+    for block, alike in groupby(
+        entries, lambda e: None if e.row is None else (e.path, e.row // _ROWS_IN_JOB)
+    ):
+        run, size = list(alike), _ROWS_IN_JOB if block else files_in_job
+        jobs += [run[start : start + size] for start in range(0, len(run), size)]
+    return jobs
+
+
+def _run(
+    job: list[Entry], preparation: Preparation, signed: bool, labelling: Labelling | None
+) -> list[Prepared | PointelError]:
+    results: list[Prepared | PointelError] = []
+    stored: list[io.Shape] = []
+    for at, entry in enumerate(job):
+        try:
+            if entry.row is not None and not stored:
+                stored = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
+            shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
+            points, _, ids = sample(shape, preparation, entry.location, labels)
+            signature = dedup.signature(shape, points, preparation) if signed else None
+            fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []
+            results.append(Prepared(points, len(shape.points), signature, ids, "\n".join(fields)))
+        except PointelError as error:
+            results.append(PointelError(str(error)))  # a traceback would keep the file's arrays
+    return results
+
+
+def read_entry(
+    entry: Entry, labelling: Labelling | None = None, shape: io.Shape | None = None
+) -> tuple[io.Shape, io.PartLabels | None]:
+    """The shape and, given `labelling`, its part labels. `shape` spares reading it again."""
+    if shape is None:
+        is_file = entry.row is None
+        shape = io.read(entry.path) if is_file else hdf5.read_rows(entry.path, [entry.row or 0])[0]
+    shape = replace(shape, up=entry.up or shape.up)
+    if labelling is None:
+        return shape, None
+    path = entry.path if entry.row is None else None
+    labels = io.part_labels(shape, entry.location, path, labelling.field)
+    if labels is None:
+        return shape, io.PartLabels(np.full(len(shape.points), io.UNLABELLED), False, "")
+    missing = (labels.ids == labelling.unlabelled) | (labels.ids == io.UNLABELLED)
+    return shape, labels._replace(
+        ids=np.where(missing, io.UNLABELLED, labels.ids + entry.part_offset)
+    )

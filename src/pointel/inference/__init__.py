@@ -1,0 +1,1 @@
+"""A model in use: loading, predictions, labelled files and exports."""

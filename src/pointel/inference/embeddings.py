@@ -1,0 +1,43 @@
+"""Embed many shapes on all workers, and save the result."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from pointel.data.inputs import Inputs, Source, list_inputs, refuse_to_overwrite
+from pointel.errors import PointelError
+from pointel.inference.model import Model, OnError
+from pointel.runtime.distributed import World
+from pointel.utils.fs import replacing
+
+
+def embed_all(
+    model: Model, inputs: Inputs, out: Path | None, on_error: OnError | None, world: World
+) -> np.ndarray:
+    sources = list_inputs(inputs)
+    if out:
+        if out.suffix.lower() != ".npz":
+            raise PointelError(f"{out}: embeddings are saved as NumPy arrays; end the name in .npz")
+        refuse_to_overwrite([out], sources)
+
+    def embed(some: list[Source]) -> tuple[list[str], np.ndarray, list[tuple[str, PointelError]]]:
+        failures: list[tuple[str, PointelError]] = []
+        return *model.embed_named(some, lambda *failure: failures.append(failure)), failures
+
+    bounds = [len(sources) * share // world.size for share in range(world.size + 1)]
+    shares = world.map(embed, [sources[start:stop] for start, stop in pairwise(bounds)])
+    for name, error in (failure for _, _, failures in shares for failure in failures):
+        if on_error is None:
+            raise error
+        on_error(name, error)
+    names = np.array([name for some, _, _ in shares for name in some], np.str_)
+    embeddings = np.concatenate([part for _, part, _ in shares])
+
+    def save(path: Path) -> None:
+        with replacing(path) as file:
+            np.savez(file, embeddings=embeddings, names=names)
+
+    if out and len(names):
+        world.on_main_process(lambda: save(out))
+    return embeddings

@@ -1,0 +1,102 @@
+"""Export a model, and keep the file only if onnxruntime gives pointel's own outputs."""
+
+import copy
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import pointel
+from pointel.errors import PointelError
+from pointel.inference.model import Model
+from pointel.models.base import Encoder
+from pointel.models.heads import Segmenter
+from pointel.runtime.batching import infer
+from pointel.utils.fs import replacing
+from pointel.utils.logging import first_line
+
+_BATCHES = 1, 3
+# Shares of an output's norm. In a view, rounding can move a point to the next pixel.
+_TOLERANCE, _TOLERANCE_OF_VIEWS = 1e-3, 2e-2
+
+
+def export(model: Model, out: Path, embedding: bool) -> dict[str, Any]:
+    if out.suffix.lower() != ".onnx" or out.is_dir():
+        raise PointelError(f"{out}: an export is one ONNX file; end its name in .onnx")
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise PointelError("export needs its packages: pip install onnx onnxscript onnxruntime")
+    from pointel.inference.onnx.graph import batched_graph
+
+    embedding = embedding or not model.classes
+    network = copy.deepcopy(model.network.encoder if embedding else model.network).cpu().eval()
+    for module in network.modules():
+        if isinstance(module, Encoder):
+            module.precision = "float32"
+    inputs = {"points": _examples(model)}
+    if isinstance(network, Segmenter) and len(network.allowed) > 1:
+        inputs["category"] = np.arange(sum(_BATCHES))[::-1] % len(network.allowed)
+    output = "embedding" if embedding else "logits"
+    try:
+        graph = batched_graph(network, {k: torch.from_numpy(v) for k, v in inputs.items()}, output)
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_line(error.__cause__ or error)
+        raise PointelError(f"{model.config.model}: torch cannot export it ({cause})") from None
+    for key, value in _metadata(model, embedding).items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
+    content = graph.SerializeToString()
+    difference = _difference(content, inputs, infer(network, *inputs.values()))
+    if not difference <= (_TOLERANCE_OF_VIEWS if model.config.image_model else _TOLERANCE):
+        raise PointelError(
+            f"{out}: was not written, as onnxruntime's output differs from pointel's by "
+            f"{difference:.2%}; upgrade torch, onnxscript and onnxruntime, and try again"
+        )
+    with replacing(out) as file:
+        file.write(content)
+    return {"out": str(out), "inputs": list(inputs), "output": output, "difference": difference}
+
+
+def _examples(model: Model) -> np.ndarray:
+    """Lumpy shells, one with repeated points as a small cloud has."""
+    random, preparation = np.random.default_rng(0), model.preparation
+    shells = random.normal(size=(sum(_BATCHES), preparation.points, 3))
+    shells /= np.linalg.norm(shells, 4, axis=2, keepdims=True)
+    shells += 0.3 * np.sin(3 * shells @ random.normal(size=(len(shells), 3, 3)))
+    shells *= random.uniform(0.3, 1, (len(shells), 1, 3))
+    shells /= np.linalg.norm(shells, axis=2, keepdims=True).max(1, keepdims=True)
+    points = np.dstack([shells, random.random((*shells.shape[:2], preparation.channels - 3))])
+    points[-1] = np.resize(points[-1, : preparation.points * 3 // 4], points[-1].shape)
+    return points.astype(np.float32)
+
+
+def _metadata(model: Model, embedding: bool) -> dict[str, Any]:
+    config = model.config
+    metadata: dict[str, Any] = {
+        "pointel": pointel.__version__,
+        "model": config.model,
+        "task": "embed" if embedding else config.task,
+        "classes": [] if embedding else model.classes,
+        "preparation": model.preparation.model_dump(),
+    }
+    if config.parts and not embedding:
+        metadata |= {
+            "part_ids": config.parts.ids,
+            "categories": list(config.parts.categories),
+        }
+    return metadata
+
+
+def _difference(content: bytes, inputs: dict[str, np.ndarray], expected: np.ndarray) -> float:
+    """The largest over the shapes, relative to the size of that shape's output."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    batches = zip(*(np.split(values, _BATCHES[:1]) for values in inputs.values()))
+    found = np.concatenate([session.run(None, dict(zip(inputs, each)))[0] for each in batches])
+    sizes = np.where(expected == Segmenter.RULED_OUT, 0, expected)
+    gaps, sizes = (np.linalg.norm(a.reshape(len(a), -1), axis=1) for a in (found - expected, sizes))
+    return float((gaps / sizes.clip(1e-12)).max())

@@ -1,0 +1,122 @@
+"""A LAS file's header and records, changed in place. Our own, because laspy rebuilds them: it
+drops the no-data values of extra dimensions, and refuses to write a file that it read as COPC."""
+
+import io
+import struct
+from collections.abc import Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from pointel.errors import PointelError
+from pointel.io.formats.las.reader import tail_start
+from pointel.io.shape import LasSource
+
+VLR, EVLR = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
+DESCRIPTOR = struct.Struct("<2xBB32s4x8s144x")
+EXTRA_TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]  # LAS counts from 1
+EXTRA_BYTES, WAVEFORMS = (b"LASF_Spec", 4), (b"LASF_Spec", 65_535)
+LASZIP = (b"laszip encoded", 22_204)
+# These give places in the compressed points, which do not stay where they were.
+STALE_USERS = (LASZIP[0], b"copc")
+NAME_BYTES, VLR_BYTES = 32, 65_535
+COMPRESSED = 0x80
+
+
+class Manifest(NamedTuple):
+    reserved: bytes
+    user: bytes
+    number: int
+    description: bytes
+    data: bytes
+
+    @property
+    def key(self) -> tuple[bytes, int]:
+        return self.user.partition(b"\0")[0], self.number
+
+    def packed(self, layout: struct.Struct) -> bytes:
+        if layout is VLR and len(self.data) > VLR_BYTES:
+            raise PointelError("LAS has no room for so many fields or part names. Write .ply.")
+        return layout.pack(*self[:3], len(self.data), self.description) + self.data
+
+
+class Frame(NamedTuple):
+    """All of a file but its points."""
+
+    header: bytes
+    vlrs: list[Manifest]
+    padding: bytes
+    evlrs: list[Manifest]
+
+
+def record(key: tuple[bytes, int], description: str, data: bytes) -> Manifest:
+    return Manifest(b"", *key, description.encode(), data)
+
+
+def descriptor(name: str, dtype: np.dtype, no_data: int | None = None) -> bytes:
+    if len(name.encode()) > NAME_BYTES:
+        raise PointelError(
+            f"the field name {name!r} is longer than the {NAME_BYTES} bytes that LAS allows. "
+            "Write .ply or .npz."
+        )
+    kind = EXTRA_TYPES.index(dtype.str[1:]) + 1
+    value = struct.pack("<q", no_data or 0)
+    return DESCRIPTOR.pack(kind, no_data is not None, name.encode(), value)
+
+
+def parsed_header(source: LasSource) -> Any:
+    import laspy
+
+    return laspy.LasHeader.read_from(io.BytesIO(source.head))
+
+
+def frame_of(source: LasSource, header: Any) -> Frame:
+    size, _, count = struct.unpack_from("<HII", source.head, 94)
+    vlrs, end = _records(source.head, size, count, VLR)
+    # LAS 1.3 has no count, and some of its files point to waveforms that are not there.
+    extended = header.number_of_evlrs if header.version.minor >= 4 else bool(source.tail)
+    evlrs, _ = _records(source.tail, 0, extended if tail_start(header) else 0, EVLR)
+    vlrs, evlrs = ([r for r in each if r.key[0] not in STALE_USERS] for each in (vlrs, evlrs))
+    return Frame(source.head[:size], vlrs, source.head[end:], evlrs)
+
+
+def _records(
+    data: bytes, start: int, count: int, layout: struct.Struct
+) -> tuple[list[Manifest], int]:
+    records: list[Manifest] = []
+    while len(records) < count and start + layout.size <= len(data):
+        reserved, user, number, size, description = layout.unpack_from(data, start)
+        start += layout.size + size
+        records.append(Manifest(reserved, user, number, description, data[start - size : start]))
+    if len(records) < count or start > len(data):
+        raise PointelError(
+            "the input's header records are cut or damaged, so they cannot be kept. "
+            "Copy it again, or write .ply."
+        )
+    return records, start
+
+
+def write_head(
+    file: BinaryIO, frame: Frame, vlrs: Sequence[Manifest], point_format: int, point_bytes: int
+) -> None:
+    header, body = bytearray(frame.header), b"".join(each.packed(VLR) for each in vlrs)
+    start = len(header) + len(body) + len(frame.padding)
+    struct.pack_into("<IIBH", header, 96, start, len(vlrs), point_format, point_bytes)
+    if point_format & ~COMPRESSED >= 2:  # colour came with LAS 1.2, whose header is no longer
+        header[25] = max(header[25], 2)
+    file.write(header + body + frame.padding)
+
+
+def write_tail(file: BinaryIO, frame: Frame) -> None:
+    """Add the EVLRs, and tell the header where they are now."""
+    minor = frame.header[25]
+    first, waveforms = file.seek(0, io.SEEK_END), 0
+    for each in frame.evlrs:
+        if each.key == WAVEFORMS or minor == 3:
+            waveforms = file.tell()
+        file.write(each.packed(EVLR))
+    file.seek(227)
+    if minor >= 3:
+        file.write(struct.pack("<Q", waveforms))
+    if minor >= 4:
+        file.write(struct.pack("<QI", first if frame.evlrs else 0, len(frame.evlrs)))

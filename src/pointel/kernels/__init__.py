@@ -1,0 +1,1 @@
+"""Private: Numba and Triton kernels."""

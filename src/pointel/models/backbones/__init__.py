@@ -1,0 +1,1 @@
+"""Pretrained image models, from timm."""

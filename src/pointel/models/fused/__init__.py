@@ -1,0 +1,1 @@
+"""Fast forms of the models' layers, with the same weights."""

@@ -1,0 +1,114 @@
+"""An encoder with the head for a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from pointel.config import Parts
+from pointel.errors import PointelError
+from pointel.models.base import Encoder
+
+
+def mlp_head(*widths: int, bias: bool) -> nn.Sequential:
+    """BatchNorm, ReLU and Linear for each step."""
+    steps = ((nn.BatchNorm1d(a), nn.ReLU(), nn.Linear(a, b, bias)) for a, b in pairwise(widths))
+    return nn.Sequential(*(layer for step in steps for layer in step))
+
+
+def narrowing_head(encoder: Encoder, classes: int) -> nn.Sequential:
+    return mlp_head(
+        encoder.num_features,
+        encoder.num_features // 2,
+        encoder.num_features // 4,
+        classes,
+        bias=True,
+    )
+
+
+def output_adapter(encoder: Encoder) -> nn.Sequential:
+    return mlp_head(
+        encoder.num_features, encoder.num_features // 2, encoder.num_features // 2, bias=False
+    )
+
+
+class Classifier(nn.Module):
+    """Prepared points [B, N, C] -> logits [B, classes]."""
+
+    def __init__(self, encoder: Encoder, head: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, points: Tensor) -> Tensor:
+        votes = self.encoder.votes(points)
+        return self.head(votes.flatten(0, 1)).unflatten(0, votes.shape[:2]).mean(1)
+
+    @torch.no_grad()
+    def sharpen(self, factor: float) -> None:
+        """Multiply the logits. It is done in the weights, so that an export has it too."""
+        *_, last = (layer for layer in self.head.modules() if isinstance(layer, nn.Linear))
+        for value in last.parameters():
+            value.mul_(factor)
+
+
+class Segmenter(nn.Module, ABC):
+    """Prepared points [B, N, C] -> part logits [B, N, parts].
+
+    One that knows several categories also takes each shape's, as its place among them [B].
+    The parts of other categories get the logit `RULED_OUT`.
+    """
+
+    RULED_OUT = -1e4
+    encoder: Encoder
+    allowed: Tensor
+    sharpness: Tensor
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        owned = list(parts.categories.values()) or [tuple(range(len(parts.ids)))]
+        allowed = [[place in own for place in range(len(parts.ids))] for own in owned]
+        self.register_buffer("allowed", torch.tensor(allowed), persistent=False)
+        self.register_buffer("sharpness", torch.ones(()))
+
+    def sharpen(self, factor: float) -> None:
+        """Multiply the logits."""
+        self.sharpness *= factor
+
+    @abstractmethod
+    def logits(self, points: Tensor, category: Tensor) -> Tensor: ...
+
+    def forward(self, points: Tensor, category: Tensor | None = None) -> Tensor:
+        if category is None:
+            if len(self.allowed) > 1:
+                raise PointelError("this segmenter knows several categories; give each shape's")
+            category = points.new_zeros(points.shape[0], dtype=torch.long)
+        with self.encoder.autocast(points):
+            logits = self.logits(points, category).to(points.dtype)
+        return self.limited(logits * self.sharpness, category)
+
+    def supervised(self, points: Tensor, category: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits that training scores, and their targets, from one-hot labels [B, N, parts]."""
+        return self(points, category), labels
+
+    def limited(self, logits: Tensor, category: Tensor) -> Tensor:
+        return logits.masked_fill(~self.allowed[category, None], self.RULED_OUT)
+
+
+class Contrastive(nn.Module):
+    """Prepared points [B, N, C] -> embeddings. The adapters and image branch serve pretraining."""
+
+    def __init__(self, encoder: Encoder, image_encoder: Callable[[], Encoder] | None) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.adapter = nn.Identity() if encoder.is_frozen else output_adapter(encoder)
+        self.image = None
+        if image_encoder is not None:  # built last, so a seed gives every objective the same start
+            self.image = nn.Sequential(branch := image_encoder(), output_adapter(branch))
+
+    def forward(self, points: Tensor) -> Tensor:
+        return self.encoder(points)
+
+
+Network = Classifier | Segmenter | Contrastive

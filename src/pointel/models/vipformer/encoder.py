@@ -1,0 +1,62 @@
+"""ViPFormer's point and image branches: one architecture, separate weights."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pointel import ops
+from pointel.config import ViPFormerConfig
+from pointel.models.base import Encoder
+from pointel.models.fused.layers import GELU, Linear
+from pointel.models.vipformer.patch_embed import PatchEmbedding
+from pointel.models.vipformer.transformer import Factored, Transformer, pool
+
+
+class PointBranch(Encoder):
+    def __init__(self, size: ViPFormerConfig, channels: int = 3) -> None:
+        super().__init__()
+        self.size, self.num_features = size, 2 * size.dim
+        self.pass_cost = size.density
+        self.embedding = PatchEmbedding(channels, size.patch_width, size.dim)
+        self.position = nn.Sequential(nn.Linear(3, 128), GELU(), Linear(128, size.dim))
+        # torch's default suits unit variance; coordinates in the unit ball have far less.
+        nn.init.uniform_(self.get_parameter("position.0.weight"), -2, 2)
+        if size.cross_attention:
+            self.context_in = nn.Sequential(nn.Linear(3, 64), nn.LayerNorm(64), nn.ReLU())
+            self.context_out = nn.Linear(64, size.dim)
+        self.transformer = Transformer(size)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return pool(self.layers(inputs)[1][-1])
+
+    def layers(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The patches' centres [B, G, 3], and each layer's tokens [B, G, dim]."""
+        points = inputs[..., :3]
+        groups = self.size.groups
+        if not self.training:  # few patches train fastest, and more then see the shape better
+            groups = max(groups, min(groups * self.size.density, points.shape[1]))
+        centre_rows, rows = ops.patch_rows(points, groups, self.size.neighbours)
+        centres = ops.index_points(points, centre_rows)
+        patches = (
+            ops.index_points(inputs, rows) - F.pad(centres, (0, inputs.shape[2] - 3))[:, :, None]
+        )
+        tokens = self.embedding(patches.flatten(0, 1)).unflatten(0, centres.shape[:2])
+        context = None
+        if self.size.cross_attention:
+            context = Factored(self.context_in(points), self.context_out)
+        return centres, self.transformer(tokens, self.position(centres), context)
+
+
+class ImageBranch(Encoder):
+    def __init__(self, size: ViPFormerConfig) -> None:
+        super().__init__()
+        self.patch, self.num_features = size.image_patch, 2 * size.dim
+        self.embedding = Linear(3 * self.patch**2, size.dim)
+        self.position = nn.Parameter(torch.randn(1, (size.image_size // self.patch) ** 2, size.dim))
+        self.transformer = Transformer(size)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """inputs [B, 3, H, W]; a patch is flattened as row, column, channel."""
+        tiles = inputs.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
+        tokens = self.embedding(tiles.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2))
+        return pool(self.transformer(tokens, self.position, tokens)[-1])

@@ -1,0 +1,1 @@
+"""The run folder, checkpoints, devices, processes and batching."""

@@ -1,0 +1,73 @@
+"""Run a network over many prepared shapes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from pointel.data.cache import Cache
+from pointel.models.base import Encoder
+from pointel.models.heads import Classifier, Segmenter
+from pointel.runtime.distributed import World
+from pointel.runtime.feature_cache import FeatureCache
+from pointel.utils.logging import progress_bar
+from pointel.utils.tensors import to_device
+
+_SHAPES_IN_JOB = 256
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode, then each submodule's own mode again."""
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndarray:
+    """float32 outputs for prepared points [B, N, C], B > 0, in batches that suit the device."""
+    weight = next(module.parameters())
+    is_dense = any(isinstance(part, Segmenter) for part in (module, *module.children()))
+    at_once = (1 if is_dense else 8) * (
+        torch.get_num_threads() if weight.device.type == "cpu" else 16
+    )
+    with evaluating(module):
+        batches = zip(*(torch.from_numpy(part).split(at_once) for part in (points, *extras)))
+        outputs = [
+            module(
+                to_device(first, weight.device, weight.dtype),
+                *(to_device(part, weight.device) for part in rest),
+            )
+            for first, *rest in batches
+        ]
+        return torch.cat(outputs).float().cpu().numpy()
+
+
+def infer_rows(
+    module: nn.Module, cache: Cache, rows: np.ndarray, *extras: np.ndarray, world: World
+) -> np.ndarray:
+    """Outputs for a data set's rows. Batches are the same however many workers share them."""
+    run: Callable[..., np.ndarray] = partial(infer, module)
+    if isinstance(module, Encoder) and module.is_frozen:
+        run = FeatureCache(module, run)
+    elif isinstance(module, Classifier) and module.encoder.is_frozen:
+        return infer(module.head, infer_rows(module.encoder, cache, rows, world=world))
+    starts = range(0, len(rows), _SHAPES_IN_JOB)
+    is_slow = not module.training and any(getattr(m, "num_views", 1) > 1 for m in module.modules())
+    with progress_bar("Looking at shapes", is_slow) as show:
+
+        def job(start: int) -> np.ndarray:
+            show(start / len(rows))
+            some = rows[start : start + _SHAPES_IN_JOB]
+            return run(cache.take(some), *(extra[some] for extra in extras))
+
+        return np.concatenate(world.map(job, starts))

@@ -1,0 +1,1 @@
+"""Resolve settings, choose a model, train it, and write the run."""

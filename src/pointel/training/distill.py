@@ -1,0 +1,100 @@
+"""`pretrain --teacher`: a fixed model's features of the shapes that are to be trained on."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from pointel.config import PretrainSettings, ViewsConfig
+from pointel.data.dataset import Dataset
+from pointel.data.manifest import ManifestEntry, labels_seen
+from pointel.errors import PointelError
+from pointel.inference import factory
+from pointel.inference.model import Model
+from pointel.runtime.batching import infer, infer_rows
+from pointel.runtime.distributed import World
+from pointel.runtime.feature_cache import FeatureCache
+from pointel.tasks.setup import describes_teacher
+from pointel.utils.logging import abridged, logger
+
+_FEWER_VIEWS = (4, 1), (2, 1), (1, 1)
+_SHARE_OF_TIME, _MOST_OF_TIME = 0.55, 0.8
+_TIMED_SHAPES = 4
+
+
+class Teacher:
+    def __init__(self, settings: PretrainSettings, world: World) -> None:
+        assert settings.teacher
+        self.name, self.settings, self.world = str(settings.teacher), settings, world
+        self._has_own = describes_teacher(settings)
+        self.model = self._load(settings.views)
+
+    @property
+    def labels_seen(self) -> list[ManifestEntry]:
+        """The shapes whose labels it has seen, and so passes on."""
+        return labels_seen(self.model.splits, bool(self.model.classes))
+
+    def fit_into_minutes(
+        self, dataset: Dataset, rows: np.ndarray, started: float
+    ) -> PretrainSettings:
+        """Takes fewer views if need be. Returns the settings, with the views that it will use."""
+        minutes, size = self.settings.minutes, self.model.config.architecture
+        if not minutes:
+            return self.settings
+        dataset, rows = self._own(dataset, rows)
+        is_free = self._has_own and not self.settings.views and not self.model.splits
+        fewer = _FEWER_VIEWS if is_free and isinstance(size, ViewsConfig) else ()
+        points, encoder = dataset.cache.take(rows[:_TIMED_SHAPES]), self.model.network.encoder
+        infer(encoder, points[:1])  # the first call may compile kernels
+        began = time.monotonic()
+        infer(encoder, points)
+        each = (time.monotonic() - began) / len(points) / encoder.num_views / self.world.size
+        left = 60 * minutes - (time.monotonic() - started)
+        for views in None, *fewer:
+            self.model = self._load(views) if views else self.model
+            encoder, missing = self.model.network.encoder, len(rows)
+            if encoder.is_frozen:
+                known = FeatureCache(encoder, partial(infer, encoder))
+                missing = known.count_missing(dataset.cache.digests[rows])
+            seconds, left = self.world.mean([each * encoder.num_views * missing, left])
+            if seconds <= _SHARE_OF_TIME * max(0, left):
+                break
+        if seconds > _MOST_OF_TIME * max(0, left):
+            raise PointelError(
+                f"{self.name} would need about {seconds / 60:.1f} of the {minutes:g} minutes to "
+                f"look at {len(rows):,} shapes; give more --minutes, or leave out --teacher"
+            )
+        if views:
+            logger.info(
+                f"The teacher takes {encoder.num_views} of its views, to fit {minutes:g} minutes"
+            )
+        return self.settings.model_copy(update={"views": views}) if views else self.settings
+
+    def features(self, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        dataset, rows = self._own(dataset, rows)
+        logger.info(f"Asking {self.name} about {len(rows):,} shapes")
+        return infer_rows(self.model.network.encoder, dataset.cache, rows, world=self.world)
+
+    def _load(self, views: tuple[int, int] | None) -> Model:
+        given = self.settings.model_dump(include={"precision", "up"})
+        if self._has_own:
+            given |= {"views": views, "weights": self.settings.weights}
+        return factory.load(self.name, given | {"device": str(self.world.device)})
+
+    def _own(self, dataset: Dataset, rows: np.ndarray) -> tuple[Dataset, np.ndarray]:
+        """The same shapes, prepared as the teacher takes them."""
+        preparation = self.model.preparation.model_copy(update={"up": self.settings.up})
+        if preparation == dataset.preparation:
+            return dataset, rows
+        own = Dataset.open_checked(dataset.path, preparation, self.settings.skip_bad)
+        places = {entry.name: row for row, entry in enumerate(own.entries)}
+        names = [dataset.entries[row].name for row in rows]
+        if lost := [name for name in names if name not in places]:
+            raise PointelError(f"{self.name}: cannot take {abridged(lost)}; mend or remove them")
+        return own, np.array([places[name] for name in names])
+
+
+def as_saved(teacher: str) -> str:
+    """A run by its full path, so that resuming finds it from any folder."""
+    return str(Path(teacher).resolve()) if (Path(teacher) / "config.json").exists() else teacher
