@@ -122,14 +122,14 @@ def test_copies_in_other_formats_are_identical_and_near_misses_are_not(tmp_path)
     save(tmp_path / "e.npy", points * [1, 1, 1.01])
     for suffix in "obj", "ply", "stl":
         mesh.export(tmp_path / f"f.{suffix}")
-    assert opened(tmp_path).identical == [[0, 1, 2], [5, 6, 7]]
+    assert opened(tmp_path).duplicates == [[0, 1, 2], [5, 6, 7]]
 
 
 def test_shapes_that_differ_in_a_chosen_input_are_not_identical(tmp_path):
     save(tmp_path / "a.npy", cloud())
     save(tmp_path / "b.npy", cloud() * 2)
-    assert opened(tmp_path).identical == [[0, 1]]
-    assert not Dataset.open(tmp_path, Preparation(inputs=["size"])).identical
+    assert opened(tmp_path).duplicates == [[0, 1]]
+    assert not Dataset.open(tmp_path, Preparation(inputs=["size"])).duplicates
 
 
 def test_a_large_group_stays_in_training(data):

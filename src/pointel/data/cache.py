@@ -31,7 +31,7 @@ _RECORD = np.dtype(
         ("stamp", "u8"),
         ("digest", "u8"),
         ("source_rows", "i8"),
-        ("signature", "f4", dedup.LENGTH),
+        ("fingerprint", "f4", dedup.LENGTH),
         ("fields", "S200"),
     ]
 )
@@ -72,7 +72,7 @@ class Cache:
         entries: those that could be read. Rows count through them.
         faults: a message for each of the others.
         digests: a checksum of each one's prepared points, with their part ids.
-        signatures: see `identity`.
+        fingerprints: see `dedup`.
         source_rows: how many points or vertices each file holds.
         fields: see `Prepared`.
         change: if set, what each row's stored values pass through as they are read.
@@ -108,7 +108,7 @@ class Cache:
         self.entries = [entry for stamp, entry in zip(stamps, entries) if stamp in slots]
         self._slots = np.array([slots[stamp] for stamp in stamps if stamp in slots], np.int64)
         self.digests = records["digest"][self._slots]
-        self.signatures = records["signature"][self._slots]
+        self.fingerprints = records["fingerprint"][self._slots]
         self.source_rows = records["source_rows"][self._slots]
         self.fields = records["fields"][self._slots]
 
@@ -169,7 +169,7 @@ class Cache:
                             stamp,
                             digest(slot),
                             result.source_rows,
-                            result.signature,
+                            result.fingerprint,
                             result.fields.encode(errors="replace"),
                         )
                     )

@@ -66,19 +66,19 @@ class Dataset:
         return np.array([places.get(entry.label, -1) for entry in self.entries], np.int64)
 
     @cached_property
-    def identical(self) -> list[list[int]]:
+    def duplicates(self) -> list[list[int]]:
         """The sets of rows that are one shape, whatever their row order, position or units."""
-        pairs = dedup.matching_pairs(self.cache.signatures)
+        pairs = dedup.matching_pairs(self.cache.fingerprints)
         firsts, rows = dedup.link(len(self.entries), pairs), defaultdict(list)
         for row in np.unique(pairs).tolist():
             rows[firsts[row]].append(row)
         return list(rows.values())
 
-    def identical_but_for(self, field: str) -> list[list[str]]:
+    def duplicates_differing_in(self, field: str) -> list[list[str]]:
         """Names of identical shapes whose `label` or `split` differs."""
         return [
             [self.entries[row].name for row in same]
-            for same in self.identical
+            for same in self.duplicates
             if len({getattr(self.entries[row], field) for row in same} - {None}) > 1
         ]
 

@@ -1,6 +1,6 @@
 """Recognise a shape in another file: reordered, moved, rescaled, or saved at another precision.
 
-A signature is the mean of a few plane waves over the centred, scaled shape. Rounding moves it by
+A fingerprint is the mean of a few plane waves over the centred, scaled shape. Rounding moves it by
 less than the tolerance; another scan, or another sampling of one surface, moves it by far more.
 """
 
@@ -17,7 +17,7 @@ _TOLERANCE = 3e-5
 LENGTH = len(_WAVES) + 1
 
 
-def signature(shape: Shape, prepared: np.ndarray, preparation: Preparation) -> np.ndarray:
+def fingerprint(shape: Shape, prepared: np.ndarray, preparation: Preparation) -> np.ndarray:
     """float32 [LENGTH]. Its last value tells apart shapes that differ only in the chosen inputs."""
     points, weights = shape.points, None
     if shape.faces is not None and len(shape.faces):
@@ -41,10 +41,10 @@ def signature(shape: Shape, prepared: np.ndarray, preparation: Preparation) -> n
     return np.append(waves, inputs).astype(np.float32)
 
 
-def matching_pairs(signatures: np.ndarray) -> np.ndarray:
+def matching_pairs(fingerprints: np.ndarray) -> np.ndarray:
     """Pairs of rows [P, 2], enough to link all the rows that are one shape."""
-    order = np.lexsort(signatures.T[::-1])
-    ordered = signatures[order]
+    order = np.lexsort(fingerprints.T[::-1])
+    ordered = fingerprints[order]
     # Exact copies are linked in a chain and then left out, or many of them would cost their square.
     repeats = np.flatnonzero((ordered[1:] == ordered[:-1]).all(1)) + 1
     pairs = [np.stack([order[repeats - 1], order[repeats]], 1)]

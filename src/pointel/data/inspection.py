@@ -79,7 +79,7 @@ def _inspect_data(dataset: Dataset) -> dict[str, Any]:
         "with_pictures": sum(bool(entry.pictures) for entry in entries),
         "passed_over": dataset.listing.passed_over,
         "unreadable": list(dict.fromkeys(dataset.cache.faults)),
-        "identical": [[entries[row].name for row in same] for same in dataset.identical],
-        "identical_across_splits": dataset.identical_but_for("split"),
-        "identical_across_labels": dataset.identical_but_for("label"),
+        "identical": [[entries[row].name for row in same] for same in dataset.duplicates],
+        "identical_across_splits": dataset.duplicates_differing_in("split"),
+        "identical_across_labels": dataset.duplicates_differing_in("label"),
     }

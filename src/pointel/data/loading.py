@@ -24,7 +24,7 @@ _FILES_FOR_PROCESSES = 2000  # small files hold the GIL, but processes take a se
 class Prepared(NamedTuple):
     points: np.ndarray
     source_rows: int
-    signature: np.ndarray | None
+    fingerprint: np.ndarray | None
     ids: np.ndarray | None
     fields: str  # a line for the field of the ids, and one for each that was passed over
 
@@ -32,14 +32,14 @@ class Prepared(NamedTuple):
 def prepare_entries(
     entries: Sequence[Entry],
     preparation: Preparation,
-    signed: bool = False,
+    fingerprinted: bool = False,
     labelling: Labelling | None = None,
 ) -> Iterator[Prepared | PointelError]:
     """For each entry in turn, its prepared points or what is wrong with it."""
     many = sum(entry.row is None for entry in entries) >= _FILES_FOR_PROCESSES
     jobs = _jobs(entries, _FILES_IN_JOB if many else 1)
     if len(jobs) == 1:
-        yield from _run(jobs[0], preparation, signed, labelling)
+        yield from _run(jobs[0], preparation, fingerprinted, labelling)
         return
     from joblib import cpu_count, delayed
 
@@ -49,7 +49,7 @@ def prepare_entries(
         for start in range(0, len(jobs), at_once):
             some = jobs[start : start + at_once]
             for results in parallel(
-                delayed(_run)(job, preparation, signed, labelling) for job in some
+                delayed(_run)(job, preparation, fingerprinted, labelling) for job in some
             ):
                 yield from results
 
@@ -78,7 +78,7 @@ def _jobs(entries: Sequence[Entry], files_in_job: int) -> list[list[Entry]]:
 
 
 def _run(
-    job: list[Entry], preparation: Preparation, signed: bool, labelling: Labelling | None
+    job: list[Entry], preparation: Preparation, fingerprinted: bool, labelling: Labelling | None
 ) -> list[Prepared | PointelError]:
     results: list[Prepared | PointelError] = []
     stored: list[io.Shape] = []
@@ -88,9 +88,9 @@ def _run(
                 stored = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
             shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
             points, _, ids = sample(shape, preparation, entry.location, labels)
-            signature = dedup.signature(shape, points, preparation) if signed else None
+            fingerprint = dedup.fingerprint(shape, points, preparation) if fingerprinted else None
             fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []
-            results.append(Prepared(points, len(shape.points), signature, ids, "\n".join(fields)))
+            results.append(Prepared(points, len(shape.points), fingerprint, ids, "\n".join(fields)))
         except PointelError as error:
             results.append(PointelError(str(error)))  # a traceback would keep the file's arrays
     return results

@@ -14,7 +14,7 @@ from pointel.utils.logging import abridged
 class ManifestEntry(NamedTuple):
     label: str | None
     digest: int  # of the prepared points
-    signature: str  # little-endian float32, in hexadecimal
+    fingerprint: str  # little-endian float32, in hexadecimal
 
 
 # Split -> name -> shape. The split "init" holds what the run that it started from learned from.
@@ -25,10 +25,12 @@ def make_manifest(
     dataset: Dataset, splits: Splits, inherited: Iterable[ManifestEntry] = ()
 ) -> Manifest:
     entries, digests = dataset.entries, dataset.cache.digests.tolist()
-    signatures = dataset.cache.signatures.astype("<f4").tobytes().hex(" ", 4 * dedup.LENGTH).split()
+    fingerprints = (
+        dataset.cache.fingerprints.astype("<f4").tobytes().hex(" ", 4 * dedup.LENGTH).split()
+    )
     record = {
         split: {
-            entries[r].name: ManifestEntry(entries[r].label, digests[r], signatures[r])
+            entries[r].name: ManifestEntry(entries[r].label, digests[r], fingerprints[r])
             for r in rows.tolist()
         }
         for split, rows in splits._asdict().items()
@@ -48,11 +50,11 @@ def labels_seen(record: Manifest, is_supervised: bool) -> list[ManifestEntry]:
 
 def among(dataset: Dataset, shapes: Iterable[ManifestEntry]) -> np.ndarray:
     """For each row, whether it is one of `shapes`."""
-    stored = bytes.fromhex("".join(shape.signature for shape in shapes))
+    stored = bytes.fromhex("".join(shape.fingerprint for shape in shapes))
     known = np.frombuffer(stored, "<f4").reshape(-1, dedup.LENGTH)
     if not len(known):
         return np.zeros(len(dataset.entries), bool)
-    both = np.concatenate([known, dataset.cache.signatures])
+    both = np.concatenate([known, dataset.cache.fingerprints])
     return dedup.link(len(both), dedup.matching_pairs(both))[len(known) :] < len(known)
 
 

@@ -39,14 +39,14 @@ def make_splits(
 
     `test` names rows that an earlier run set aside.
     """
-    families = _families(dataset)
+    groups = row_groups(dataset)
     given = np.array([entry.split or "train" for entry in dataset.entries], "U5")
     if test is not None:
         given[test] = "test"
     train, val, test = (np.flatnonzero(given == name) for name in Splits._fields)
 
     def apart(rows: np.ndarray, held: np.ndarray, where: str) -> np.ndarray:
-        leaks = np.isin(families[rows], families[held])
+        leaks = np.isin(groups[rows], groups[held])
         if leaks.any():
             names = abridged([dataset.entries[row].name for row in rows[leaks]])
             logger.info(f"Left out, as identical to or grouped with a {where} shape: {names}")
@@ -57,7 +57,7 @@ def make_splits(
         val = val[:0]
     train = apart(train, val, "validation")
     if not (dataset.labels[test] >= 0).any():
-        train, held = _hold_out(dataset, families, train, test_fraction)
+        train, held = _hold_out(dataset, groups, train, test_fraction)
         test = np.concatenate([test, held])
     if labels_per_class:
         shuffled = np.random.default_rng(seed).permutation(train)
@@ -67,41 +67,48 @@ def make_splits(
         if val_fraction is None:
             labelled = (dataset.labels[train] >= 0).sum()
             val_fraction = min(_VAL_FRACTION, _VAL_MOST / max(1, labelled))
-        train, val = _hold_out(dataset, families, train, val_fraction)
+        train, val = _hold_out(dataset, groups, train, val_fraction)
     return Splits(train, val, test)
 
 
-def _families(dataset: Dataset) -> np.ndarray:
-    """For each row, the first row that it must stay with."""
-    groups = defaultdict(list)
+def row_groups(dataset: Dataset) -> np.ndarray:
+    """The group of each row. Rows of one group must stay on one side of any split.
+
+    Rows share a group if the label table gives them the same one or they are copies of one shape,
+    directly or through other rows.
+
+    Returns:
+        int64 [rows], the index of the first row of each row's group.
+    """
+    named = defaultdict(list)
     for row, entry in enumerate(dataset.entries):
         if entry.group is not None:
-            groups[entry.group].append(row)
-    pairs = [pair for rows in [*dataset.identical, *groups.values()] for pair in pairwise(rows)]
+            named[entry.group].append(row)
+    pairs = [pair for rows in [*dataset.duplicates, *named.values()] for pair in pairwise(rows)]
     return dedup.link(len(dataset.entries), np.array(pairs, np.int64).reshape(-1, 2))
 
 
 def _hold_out(
-    dataset: Dataset, families: np.ndarray, rows: np.ndarray, fraction: float
+    dataset: Dataset, groups: np.ndarray, rows: np.ndarray, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """About `fraction` of each class, in whole families, always leaving the class some shapes."""
+    """About `fraction` of each class, in whole groups, always leaving the class some shapes."""
     if not fraction or (len(dataset.classes) < 2 and not dataset.labelling):
         return rows, rows[:0]
     members = defaultdict(list)
-    for family, label in zip(families[rows].tolist(), dataset.labels[rows].tolist()):
+    for group, label in zip(groups[rows].tolist(), dataset.labels[rows].tolist()):
         if label >= 0:
-            members[family].append(label)
+            members[group].append(label)
     left = Counter(label for labels in members.values() for label in labels)
     wanted = {label: max(int(count * fraction + 0.5), count > 2) for label, count in left.items()}
     held = []
-    for family in sorted(members, key=lambda first: text_digest(dataset.entries[first].name)):
-        labels = members[family]
+    for group in sorted(members, key=lambda first: text_digest(dataset.entries[first].name)):
+        labels = members[group]
         if any(wanted[label] > 0 for label in labels):
             taken = Counter(labels)
             # A large group must not leave less to train on than it holds out.
             if all(left[label] >= 2 * count for label, count in taken.items()):
-                held.append(family)
+                held.append(group)
                 left.subtract(taken)
                 wanted |= {label: wanted[label] - count for label, count in taken.items()}
-    is_held = np.isin(families[rows], held)
+    is_held = np.isin(groups[rows], held)
     return rows[~is_held], rows[is_held]

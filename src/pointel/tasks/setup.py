@@ -49,7 +49,7 @@ def _classification(
     dataset.require_classes()
     if unlabelled := [entry.name for entry in dataset.entries if entry.label is None]:
         logger.info(f"Left out, as they have no class: {abridged(unlabelled)}")
-    if conflicts := dataset.identical_but_for("label"):
+    if conflicts := dataset.duplicates_differing_in("label"):
         logger.info(
             f"Identical shapes, different labels: {abridged([' = '.join(c) for c in conflicts])}"
         )

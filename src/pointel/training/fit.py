@@ -121,8 +121,8 @@ def _inherited(settings: FitSettings, resumed: RunFolder | None) -> list[Manifes
 
 def _note_pretraining_overlap(settings: FitSettings, record: Manifest) -> None:
     assert settings.init
-    known = {shape.signature for shape in learned_from(RunFolder(settings.init).read_splits())}
-    if count := sum(shape.signature in known for shape in record["test"].values()):
+    known = {shape.fingerprint for shape in learned_from(RunFolder(settings.init).read_splits())}
+    if count := sum(shape.fingerprint in known for shape in record["test"].values()):
         logger.info(
             f"{settings.init} was pretrained on {count:,} of the test shapes, without their labels."
         )
