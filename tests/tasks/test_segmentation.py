@@ -64,14 +64,13 @@ def test_scores_worked_out_by_hand():
 
     scores = part_scores(
         [
-            shape("a", [5, 5, 6, 6], [0, 1, 1, 1]),  # 1/2, 2/3, and 1 for the absent part
+            shape("a", [5, 5, 6, 6], [0, 1, 1, 1]),  # 1/2, 2/3, absent
             shape("a", [5, 5, io.UNLABELLED, 7], [0, 2, 1, -1]),  # 1/2, absent, 0
             shape("b", [8, 9, 9, 42], [3, 4, 3, 4]),  # 1/2, 1/3, and 0 for the unknown part
         ],
         "vwxyz",
-        parts,
     )
-    first, second, third = 13 / 18, 1 / 2, 5 / 18
+    first, second, third = 7 / 12, 1 / 4, 5 / 18
     assert scores["instance_miou"] == pytest.approx((first + second + third) / 3)
     assert scores["class_miou"] == pytest.approx(((first + second) / 2 + third) / 2)
     assert (scores["accuracy"], scores["points"], scores["unknown_points"]) == (6 / 10, 10, 1)

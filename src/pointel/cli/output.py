@@ -120,9 +120,12 @@ def embedded(rows: list[Row]) -> Lines:
 
 def _headline(score: Row) -> str:
     if "instance_miou" in score:
+        is_benchmark = score.get("miou_convention") != "present-parts"
         return (
             f"instance mIoU {score['instance_miou']:.1%}, class mIoU {score['class_miou']:.1%}, "
             f"point accuracy {score['accuracy']:.1%}, on {score['count']:,} shapes"
+            + " (ShapeNetPart's convention: absent parts count as 1)"
+            * is_benchmark
         )
     return (
         f"accuracy {score['accuracy']:.1%}, mean-class accuracy "

@@ -102,7 +102,7 @@ def _parts(
     categories = category_places(parts, dataset, rows, settings.category)
     infer = partial(infer_rows, world=world)
     tallies = tally_files(infer, network, parts, dataset, rows, categories)
-    scores = part_scores(tallies, model.classes, parts)
+    scores = part_scores(tallies, model.classes)
     if scores["unknown_points"] == scores["points"]:
         raise PointelError(
             f"{data}: has none of the model's part ids, {abridged(parts.ids)}; check --label-field"
@@ -111,7 +111,7 @@ def _parts(
     def of_copies(copies: Dataset) -> dict[str, Any]:
         choices = infer(Choice(network), copies.cache, rows, categories)
         found = tally_prepared(choices, parts, copies, rows, categories)
-        return part_scores(found, model.classes, parts)
+        return part_scores(found, model.classes)
 
     return dataset, rows, scores | _of_copies(dataset, rows, settings, of_copies)
 

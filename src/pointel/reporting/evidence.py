@@ -42,11 +42,14 @@ class Features(NamedTuple):
 
 def score(model: Model, folder: RunFolder, shapes: Shapes, budget: Budget) -> Scored | None:
     kind = PartOutputs if model.config.parts else ClassOutputs
-    if model.metrics.get("test") and folder.outputs.exists():
+    test = model.metrics.get("test") or {}
+    # Runs of format 2 counted absent parts as 1 on any data, so they are scored again.
+    is_outdated = "instance_miou" in test and "miou_convention" not in test and len(shapes.present)
+    if test and folder.outputs.exists() and not is_outdated:
         stored = folder.read_outputs()
         if stored.keys() != set(kind._fields) or len(stored[kind._fields[0]]) != len(shapes.names):
             raise PointelError(f"{folder.outputs}: is another run's; remove it")
-        return Scored(np.arange(len(shapes.names)), model.metrics["test"], kind(**stored))
+        return Scored(np.arange(len(shapes.names)), test, kind(**stored))
     chosen = shapes.present
     if isinstance(model.network, Classifier):
         chosen = chosen[shapes.places(model.classes)[chosen] >= 0]
@@ -109,4 +112,4 @@ def _parts(model: Model, shapes: Shapes, chosen: np.ndarray, budget: Budget) -> 
 
     choices, tallies = zip(*budget.spend(work, shapes.rows[chosen], 0.6))
     every = [shape for some in tallies for shape in some]
-    return tested_parts(np.concatenate(choices), every, model.classes, parts)
+    return tested_parts(np.concatenate(choices), every, model.classes)

@@ -13,6 +13,10 @@ from pointel.inference.model import Model
 from pointel.reporting.charts import VALIDATION
 
 _MOST_PAIRS = 8
+_CONVENTIONS = {
+    "present-parts": "parts in truth or prediction",
+    "shapenetpart": "ShapeNetPart's convention",
+}
 
 
 class Headline(NamedTuple):
@@ -26,8 +30,11 @@ def headlines(model: Model, scores: Mapping[str, Any] | None, kind: str) -> list
     if scores:
         shapes = f"{scores['count']:,} {kind} shapes"
         if model.config.parts:
+            convention = _CONVENTIONS.get(
+                scores.get("miou_convention", ""), "absent parts count as 1"
+            )
             bases = {
-                "instance_miou": ("Instance mIoU", f"mean over {shapes}"),
+                "instance_miou": ("Instance mIoU", f"mean over {shapes}; {convention}"),
                 "class_miou": ("Class mIoU", "mean over object categories"),
                 "accuracy": ("Point accuracy", f"of {scores['points']:,} labelled points"),
             }

@@ -115,7 +115,8 @@ def tally_choices(
         anchors = sample(shape, dataset.preparation, entry.location).anchors
         nearest = closest(labelled_points(shape, labels), anchors)
         predicted = np.where(nearest < 0, -1, choice[:, 0].astype(np.int64)[nearest])
-        tallies.append(tally(names[categories[row]], labels.ids, predicted, parts))
+        benchmark_ids = dataset.listing.parts.get(entry.label or "")
+        tallies.append(tally(names[categories[row]], labels.ids, predicted, parts, benchmark_ids))
     return tallies
 
 
@@ -124,20 +125,21 @@ def tally_prepared(
 ) -> list[PartCounts]:
     """Over the prepared points alone."""
     names, truth = _category_names(parts), dataset.cache.take_labelled(rows)[1]
+    benchmark_ids = [dataset.listing.parts.get(dataset.entries[row].label or "") for row in rows]
     return [
-        tally(names[categories[row]], ids, choice[:, 0].astype(int), parts)
-        for row, ids, choice in zip(rows, truth, choices)
+        tally(names[categories[row]], ids, choice[:, 0].astype(int), parts, fixed)
+        for row, ids, choice, fixed in zip(rows, truth, choices, benchmark_ids)
     ]
 
 
 def tested_parts(
-    choices: np.ndarray, tallies: Sequence[PartCounts], names: Sequence[str], parts: Parts
+    choices: np.ndarray, tallies: Sequence[PartCounts], names: Sequence[str]
 ) -> EvalResult:
-    miou = np.array([shape_miou(shape, parts) for shape in tallies])
+    miou = np.array([shape_miou(shape) for shape in tallies])
     ranks = np.arange(len(miou))
     kept = miou.argsort(stable=True)[np.union1d(ranks[:_WORST_KEPT], ranks[[len(ranks) // 2, -1]])]
     outputs = PartOutputs(miou, kept, choices[kept, :, 0].astype(np.int32))
-    return EvalResult(part_scores(tallies, names, parts), outputs._asdict())
+    return EvalResult(part_scores(tallies, names), outputs._asdict())
 
 
 class Segmentation(Supervised):
@@ -196,7 +198,7 @@ class Segmentation(Supervised):
             return {}
         choices = infer(Choice(self.network), self.dataset.cache, rows, self.categories)
         tallies = tally_prepared(choices, self.parts, self.dataset, rows, self.categories)
-        scores = part_scores(tallies, self.config.classes, self.parts)
+        scores = part_scores(tallies, self.config.classes)
         return {self.monitor: scores["instance_miou"], **self._calibration(infer, rows)}
 
     def _calibration(self, infer: Infer, rows: np.ndarray) -> dict[str, float]:
@@ -215,4 +217,4 @@ class Segmentation(Supervised):
             return None
         choices = infer(Choice(self.network), self.dataset.cache, rows, self.categories)
         tallies = tally_choices(choices, self.parts, self.dataset, rows, self.categories)
-        return tested_parts(choices, tallies, self.config.classes, self.parts)
+        return tested_parts(choices, tallies, self.config.classes)

@@ -34,7 +34,7 @@ def list_sets(root: Path, files: Sequence[Path]) -> Listing:
             f"mean, and its other splits are found beside it: {abridged(examples, 12)}"
         )
     entries = [entry for file in files for entry in list_file(file, root)]
-    is_shapenetpart = files[0].with_name(shapenetpart.NAME_LIST).is_file()
+    is_shapenetpart = shapenetpart.is_name_list(files[0].with_name(shapenetpart.NAME_LIST))
     return Listing("HDF5", entries, [], shapenetpart.PARTS if is_shapenetpart else {})
 
 

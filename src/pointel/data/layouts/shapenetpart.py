@@ -5,6 +5,7 @@ from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
 from pointel.data.entry import SPLIT_NAMES, Entry, Listing, Split
+from pointel.data.layouts.name_list import read_names
 from pointel.errors import PointelError
 
 # Each category's synset, name and number of parts.
@@ -37,6 +38,12 @@ def is_root(folder: Path) -> bool:
     return (folder / "synsetoffset2category.txt").is_file() and any(
         (folder / synset).is_dir() for synset in _NAMES
     )
+
+
+def is_name_list(file: Path) -> bool:
+    """Whether `file` lists the benchmark's own categories, and not a user's in the same layout."""
+    known = {(name, synset) for synset, name in _NAMES.items()}
+    return file.is_file() and all(tuple(line.split()) in known for line in read_names(file))
 
 
 def list_shapes(root: Path, names: list[str]) -> Listing:
