@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from pointel.io.checks import check_complete, damaged
+from pointel.kernels import dispatch
 
 # Below this, NumPy takes a small part of the time that importing Numba would.
 LARGE_BYTES = 2_000_000
@@ -23,12 +24,10 @@ def parse_table(text: bytes | memoryview, separator: str | None = None) -> np.nd
     first = re.search(rb"\S[^\n]*", text)
     if first is None:
         return np.empty((0, 0))
-    if len(text) < LARGE_BYTES:
+    if len(text) < LARGE_BYTES or not (kernels := dispatch.load("decimals")):
         return with_numpy(text)
-    from pointel.kernels.cpu.decimals import parse_large
-
     width = len(bytes(first[0]).split(separator.encode() if separator else None))
-    return parse_large(text, separator, width, with_numpy)
+    return kernels.parse_large(text, separator, width, with_numpy)
 
 
 def parse_rows(text: bytes) -> tuple[np.ndarray, np.ndarray]:
