@@ -17,7 +17,7 @@ LAYERS = [
     "ops io",
     "kernels",
     "config utils",
-    "errors",
+    "errors wording",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(pointel.__file__).parent

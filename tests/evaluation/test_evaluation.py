@@ -74,7 +74,7 @@ def test_shapes_that_were_trained_on_are_not_scored(trained, shapes, tmp_path):
 
 def test_a_pretrained_run_is_scored_by_probes(pretrained, shapes):
     assert pointel.eval(pretrained, shapes, protocol="linear")["accuracy"] > 0.8
-    with pytest.raises(PointelError, match="--protocol linear"):
+    with pytest.raises(PointelError, match='protocol="linear"'):
         pointel.eval(pretrained, shapes)
 
 

@@ -89,7 +89,7 @@ def test_columns_without_a_header(columns, expected):
 )
 def test_several_candidates_are_named(fields):
     listed = ", ".join(map(repr, fields))
-    with pytest.raises(PointelError, match=f"^a.ply: .*{listed}.*--label-field"):
+    with pytest.raises(PointelError, match=f"^a.ply: .*{listed}.*label_field="):
         part_labels(cloud(**fields), "a.ply")
 
 

@@ -138,7 +138,7 @@ def test_a_resumed_run_equals_an_unbroken_one(shapes, weights, tmp_path, monkeyp
     [
         ("p2p:resnet18x", {}, "unknown image model 'resnet18x' .did you mean resnet18"),
         ("p2p:resnet18.nothing", {}, "unknown image model"),
-        ("views:", {}, "could not download timm/vit_small.*no route.*--weights.*vipformer-tiny"),
+        ("views:", {}, "could not download timm/vit_small.*no route.*weights=.*vipformer-tiny"),
         ("p2p:resnet18", {}, "could not download"),
         (P2P, {"weights": "absent.pth"}, "no such file"),
         (P2P, {"weights": __file__}, "is damaged, or holds more than tensors"),
@@ -168,7 +168,7 @@ def test_weights_that_do_not_fit_are_refused(weights, tmp_path):
 
 def test_a_budget_too_short_for_voting_is_refused(shapes, weights, tmp_path):
     settings = SMALL | {"views": (72, 18), "weights": weights(RESNET)}
-    with pytest.raises(PointelError, match=r"scoring with 1296 views.*fewer --views"):
+    with pytest.raises(PointelError, match=r"scoring with 1296 views.*fewer views="):
         pointel.train(shapes, tmp_path, model=P2P, minutes=0.07, batch_size=2, **settings)
 
 

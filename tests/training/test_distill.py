@@ -87,7 +87,7 @@ def test_fewer_views_fit_a_budget(tmp_path, taught, monkeypatch, seconds, views)
     monkeypatch.setattr("pointel.api.time", type("Clock", (), {"monotonic": lambda: 2 * seconds}))
     monkeypatch.setattr("pointel.training.schedule.Pace.after", lambda *_: 1.0)
     if views == "":
-        with pytest.raises(PointelError, match="give more --minutes"):
+        with pytest.raises(PointelError, match="give more minutes="):
             pointel.pretrain(data, tmp_path / "run", minutes=0.7, **taught)
         return
     pointel.pretrain(data, tmp_path / "run", minutes=0.7, **taught)
@@ -117,7 +117,7 @@ def test_refusals(shapes, tmp_path, offline):
     for settings, message in [
         ({"teacher": "views", "objective": "imc"}, "no use for a teacher"),
         ({"teacher": "vipformer-tiny"}, "needs training"),
-        ({"teacher": "views"}, "leave out --teacher"),
+        ({"teacher": "views"}, "leave out teacher="),
     ]:
         with pytest.raises(PointelError, match=message):
             pointel.pretrain(shapes, tmp_path / "run", **settings)

@@ -49,7 +49,7 @@ def test_ctrl_c_saves_and_resuming_repeats_the_unbroken_run(fit, shapes, tmp_pat
     run = interrupted(fit, shapes, tmp_path / "run")
     assert RunFolder(run).read_checkpoint()[1]["step"] == 8
     for refused in lambda: pointel.load(run), lambda: fit(shapes, run):
-        with pytest.raises(PointelError, match=r"unfinished.*--resume"):
+        with pytest.raises(PointelError, match=r"unfinished.*resume=True"):
             refused()
     assert same_weights(fit(shapes, run, resume=True), fit(shapes, tmp_path / "whole", **SETTINGS))
     assert losses(run) == losses(tmp_path / "whole")
@@ -111,7 +111,7 @@ def test_a_finished_run_is_replaced_only_when_asked(trained, shapes, tmp_path):
     run = shutil.copytree(trained, tmp_path / "run")
     (run / "notes.md").write_text("mine")
     saved = contents(run)
-    with pytest.raises(PointelError, match=r"finished run.*--overwrite"):
+    with pytest.raises(PointelError, match=r"finished run.*overwrite=True"):
         pointel.train(shapes, run, **SETTINGS)
     with pytest.raises(PointelError, match="no such file"):
         pointel.train(tmp_path / "typo", run, overwrite=True)

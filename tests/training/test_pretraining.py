@@ -31,7 +31,7 @@ def test_a_bare_folder_is_learned_from_and_watched_for_collapse(bare, tmp_path):
         assert np.mean([row[loss] for row in rows[-10:]]) < 0.8 * rows[0][loss]
     assert rows[-1]["spread"] > 0.05 and "probe_accuracy" not in rows[-1]
     assert pointel.load(tmp_path / "run").embed(bare).shape == (12, 32)
-    with pytest.raises(PointelError, match="--init"):
+    with pytest.raises(PointelError, match="init=RUN"):
         model.predict(bare)
 
 

@@ -129,7 +129,7 @@ def test_muon_evens_out_singular_values(shape):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(shapes, tmp_path):
-    with pytest.raises(PointelError, match=r"stopped being finite.*--learning-rate"):
+    with pytest.raises(PointelError, match=r"stopped being finite.*learning_rate="):
         pointel.train(shapes, tmp_path, epochs=20, learning_rate=1e30, **TOY)
     assert not (tmp_path / "model.safetensors").exists()
 
@@ -173,7 +173,7 @@ def test_bad_data_is_named_before_anything_is_written(tmp_path):
     write_classes(data, 4)
     (data / "rod/cut.ply").write_text("ply\n")
     save(data / "disc/dot.npy", np.ones((5, 3)))
-    refused(r"(?s)2 unreadable files.*dot\.npy: all its points coincide.*cut\.ply.*--skip-bad")
+    refused(r"(?s)2 unreadable files.*dot\.npy: all its points coincide.*cut\.ply.*skip_bad=True")
     shapes = pointel.train(data, run, epochs=1, skip_bad=True, **TOY).metrics["shapes"]
     assert sum(shapes.values()) == 13
 
@@ -225,9 +225,9 @@ def test_init_may_have_fewer_layers_but_not_another_width(pretrained, shapes, tm
     deeper = pointel.train(shapes, tmp_path / "a", init=pretrained, depth=2, epochs=1)
     assert deeper.metrics["init"]["new"] == ["encoder.transformer.1", "head"]
     for other in {"dim": 32}, {"heads": 4}, {"inputs": ["size"]}:
-        with pytest.raises(PointelError, match="leave the model and its inputs to --init"):
+        with pytest.raises(PointelError, match="leave the model and its inputs to init="):
             pointel.train(shapes, tmp_path / "b", init=pretrained, **other)
-    with pytest.raises(PointelError, match="leave out --freeze"):
+    with pytest.raises(PointelError, match="leave out freeze=True"):
         pointel.train(shapes, tmp_path / "b", init=pretrained, depth=2, freeze=True)
 
 

@@ -10,13 +10,15 @@ from pointel.cli import commands, searching, sharing  # noqa: F401 (they add the
 from pointel.cli.app import app
 from pointel.errors import PointelError
 from pointel.utils.logging import fail
+from pointel.wording import command_line
 
 
 def main() -> None:
     # At the usual 10, full sweeps of what torch and Numba import take a seventh of a short command.
     gc.set_threshold(*gc.get_threshold()[:2], 200)
     try:
-        app(sys.argv[1:], exit_on_error=False, print_error=False)
+        with command_line():
+            app(sys.argv[1:], exit_on_error=False, print_error=False)
     except CycloptsError as error:
         from pydantic import ValidationError
 

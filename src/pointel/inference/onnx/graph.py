@@ -4,7 +4,6 @@ A loop over the batch keeps memory to one shape's, which for 40 views is already
 every image model from having to trace with a symbolic size.
 """
 
-import logging
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from onnxscript import FLOAT, INT64, opset18, script
 from torch import Tensor, nn
 
 from pointel.ops.plain import traced_farthest_points
+from pointel.utils.logging import quietened
 
 op: Any = opset18  # the first whose scatter has a maximum
 
@@ -49,9 +49,11 @@ class _OneShape(nn.Module):
 
 def batched_graph(network: nn.Module, example: dict[str, Tensor], output: str) -> onnx.ModelProto:
     """`example` has the network's named inputs, for a batch."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    logging.getLogger("onnxscript").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with (
+        quietened("torch.onnx", "onnxscript"),
+        warnings.catch_warnings(action="ignore"),
+        torch.no_grad(),
+    ):
         program = torch.onnx.export(
             _OneShape(network).eval(),
             tuple(batch[0].clone() for batch in example.values()),
