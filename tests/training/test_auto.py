@@ -66,7 +66,7 @@ def test_what_views_cannot_do_gets_a_trained_network(chosen, settings):
 
 def test_the_choice_is_said_saved_and_kept(shapes, tmp_path, capsys):
     pointel.train(shapes, tmp_path / "run", model="auto", epochs=1, **TOY)
-    assert "Chose vipformer-tiny: epochs=" in capsys.readouterr().err
+    assert "Chose vipformer-tiny: depth=" in capsys.readouterr().err
     saved = json.loads((tmp_path / "run/config.json").read_text())
     assert saved["model"] == saved["settings"]["model"] == "vipformer-tiny"
     pointel.train(shapes, tmp_path / "run", model="auto", resume=True)

@@ -11,6 +11,7 @@ from pointel.config import RECIPES, FitSettings, TrainSettings, ViewsConfig, rea
 from pointel.data.layouts.detect import list_data
 from pointel.errors import PointelError
 from pointel.runtime.distributed import World
+from pointel.wording import setting_name
 
 _FEW_LABELS = 100  # a class; up to here `views` beats a network that starts from nothing
 _MOST_FOR_VIEWS = 20_000
@@ -45,7 +46,7 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     unusual = {
         name for name, value in given.items() if value not in (None, ()) and value is not False
     }
-    trained = [f"--{name.replace('_', '-')}" for name in sorted(unusual - _FOR_VIEWS)]
+    trained = [setting_name(name) for name in sorted(unusual - _FOR_VIEWS)]
     if asked.views or asked.weights:
         if trained:
             raise PointelError(

@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from pointel.config import ImageModel
 from pointel.errors import PointelError
-from pointel.utils.logging import first_line
+from pointel.utils.logging import first_line, quietened
 
 Weights = dict[str, Tensor]
 WITHIN = "image-model/"  # the prefix of the weights in a file that also holds other tensors
@@ -122,9 +121,9 @@ def _from_hub(name: str) -> Weights:
     ):
         return _from_file(cached)
     file = description.hf_hub_filename or "pytorch_model.bin"  # timm prefers its safetensors twin
-    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
     try:
-        return load_state_dict_from_hf(description.hf_hub_id, file, weights_only=True)
+        with quietened("huggingface_hub.utils._http"):
+            return load_state_dict_from_hf(description.hf_hub_id, file, weights_only=True)
     except Exception as error:  # the hub client's errors share no base
         raise PointelError(
             f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check the "
