@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 
 from pointel.errors import PointelError
-from pointel.io import UNLABELLED, Shape, from_array, label_files, part_labels, read
+from pointel.io import (
+    UNLABELLED,
+    Shape,
+    from_array,
+    label_files,
+    part_labels,
+    possible_labels,
+    read,
+)
 
 ROWS = 200
 RANDOM = np.random.default_rng(0)
@@ -44,6 +52,10 @@ def cloud(**fields):
         (LAS | {"classification": ZEROS}, None),
         ({"Classification": ZEROS}, "Classification"),
         (dict.fromkeys(["R", "nx", "GpsTime", "confidence", "original_red_2"], IDS), None),
+        (dict.fromkeys(["las:pointSourceId", "returnIndex", "scan_angle", "laser_id"], IDS), None),
+        (dict.fromkeys(["scalar_Scan_Angle_Rank", "timeStamp", "Reflectivity", "Echo"], IDS), None),
+        ({"scalar_Original_cloud_index": IDS}, "scalar_Original_cloud_index"),
+        ({"Original cloud index": IDS, "region": IDS}, "region"),
         ({}, None),
     ],
 )
@@ -67,6 +79,9 @@ def test_field_found_unaided(fields, expected):
         ([RGB, NORMALS, IDS], "column10"),
         ([POINTS[:, 0], IDS], "column5"),
         ([RGB[:, 0]], None),
+        ([RGB[:, 0] // 10], None),
+        ([np.floor(POINTS[:, 0] * 2)], "column4"),
+        ([RGB[:, 0] // 10, IDS], "column5"),
         ([POINTS[:, 0]], None),
         ([IDS, IDS, IDS], None),
         ([RGB, ZEROS + 255], None),
@@ -91,6 +106,19 @@ def test_several_candidates_are_named(fields):
     listed = ", ".join(map(repr, fields))
     with pytest.raises(PointelError, match=f"^a.ply: .*{listed}.*label_field="):
         part_labels(cloud(**fields), "a.ply")
+
+
+@pytest.mark.parametrize("rows", [4, 8, 20, 60])
+def test_a_short_files_intensity_is_no_label(rows):
+    table = np.column_stack([POINTS, RGB[:, 0] // 8 + 100])[:rows]
+    shape = from_array(table, "a")
+    assert part_labels(shape, "a") is None
+    assert possible_labels(shape) == ["column4"]
+
+
+def test_no_data_in_a_forest_tile(real_data):
+    ids = part_labels(read(real_data / "tiles" / "MixedConifer.laz"), "a", field="treeID").ids
+    assert UNLABELLED in ids and len(np.unique(ids)) == 205 + 1
 
 
 def test_named_field():

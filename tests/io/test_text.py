@@ -50,7 +50,7 @@ def test_each_layout_gives_the_same_points(read_as, text):
         ("1 2 3\n1,234.5 5 6\n", "line 2 has '1,234.5'"),
         ("1,5,2,05,3,5\n", "both decimals and columns"),
         ("x,y,z\n1,5,2,5,3,5\n", "line 1 names 3 columns but line 2 has 6"),
-        ("id,lon,lat,alt\n1,2,3,4\n", "line 1 .* without x, y and z"),
+        ("id,a,b,c\n1,2,3,4\n", "line 1 .* without x, y and z"),
         ("x,y,z,x\n1,2,3,4\n", "coordinate twice"),
         ("3\n1 2 3\n4 5 6\n", "declares 3 points but holds 2"),
         ("1\n1 2 3\n4 5 6\n", "says 1 points but 2 follow"),

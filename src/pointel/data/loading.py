@@ -87,6 +87,7 @@ def _run(
             if entry.row is not None and not stored:
                 stored = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
             shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
+            shape = io.to_cartesian(shape, entry.location)
             points, _, ids = sample(shape, preparation, entry.location, labels)
             fingerprint = dedup.fingerprint(shape, points, preparation) if fingerprinted else None
             fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []

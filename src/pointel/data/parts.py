@@ -10,11 +10,13 @@ from pointel import io
 from pointel.config import Labelling, Parts, Preparation
 from pointel.data.dataset import Dataset
 from pointel.data.layouts.walk import PART_NAMES
+from pointel.data.loading import read_entry
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
 
 MOST_PARTS = 1000
 _ROWS_AT_ONCE = 256
+_FILES_TO_LOOK_AT = 3
 _ID, _NAME = ("part_id", "label_id", "index"), ("part_name", "label_name")
 _EITHER = "label", "part", "class"  # as in "id,label" or "label,name"
 
@@ -40,10 +42,7 @@ def open_labelled(
             found[row] = found[row][:0]
     bare = [entry.name for entry, ids in zip(dataset.entries, found) if not len(ids)]
     if len(bare) == len(found):
-        raise PointelError(
-            f"{path}: has no labelled points; name the field that holds the part ids with "
-            "--label-field, or put a .seg file beside each cloud"
-        )
+        raise PointelError(f"{path}: has no labelled points; {_remedy(dataset)}")
     if bare:
         logger.info(f"Left out, as they have no labelled points: {abridged(bare)}")
     if (count := len(np.unique(np.concatenate(found)))) > MOST_PARTS:
@@ -54,6 +53,18 @@ def open_labelled(
     has_parts = np.array([len(ids) > 0 for ids in found])
     dataset.labels = np.where(has_parts, dataset.labels.clip(0) * by_category, -1)
     return dataset, found
+
+
+def _remedy(dataset: Dataset) -> str:
+    """What could serve as labels, going by the first few files."""
+    shapes = (read_entry(entry)[0] for entry in dataset.entries[:_FILES_TO_LOOK_AT])
+    fields = dict.fromkeys(name for shape in shapes for name in io.possible_labels(shape))
+    if not fields:
+        return "save a field of whole part ids with each shape, or put a .seg file beside it"
+    return (
+        "name the field that holds the parts with --label-field (these could serve: "
+        f"{', '.join(map(repr, fields))}), or put a .seg file beside each shape"
+    )
 
 
 def _misread(dataset: Dataset, found: list[np.ndarray]) -> list[int]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from pointel.config import Input, Preparation
 from pointel.errors import PointelError
-from pointel.io import PartLabels, Shape, attribute
+from pointel.io import PartLabels, Shape, attribute, to_cartesian
 
-VERSION = 1  # raise it when the output changes, so that caches are rebuilt
+VERSION = 2  # raise it when the output changes, so that caches are rebuilt
 
 _CELLS = 4096  # of the hash, along the box's longest side
 _SNAP = 2.0**15  # outputs lie on this grid, so that rounding in the input leaves no trace
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 
     Attributes:
         points: float32 [points, channels]. A small cloud's distinct points repeat to fill it.
-        anchors: float64 [distinct points, 3], in the file's own coordinates.
+        anchors: float64 [distinct points, 3], in the coordinates of `to_cartesian(shape)`.
         ids: int64 [points], the part of each.
     """
 
@@ -50,6 +50,7 @@ def prepare(shape: Shape, preparation: Preparation, name: str) -> np.ndarray:
 def sample(
     shape: Shape, preparation: Preparation, name: str, labels: PartLabels | None = None
 ) -> Sample:
+    shape = to_cartesian(shape, name)
     points, count = np.asarray(shape.points, np.float64), preparation.points
     extras: dict = {
         kind: _attribute(shape, kind, name) for kind in preparation.inputs if kind != "size"
@@ -93,7 +94,8 @@ def sample(
 
 def labelled_points(shape: Shape, labels: PartLabels) -> np.ndarray:
     """Where each label is: at a point, or at the centre of a face."""
-    return shape.points[shape.faces].mean(1) if labels.on_faces else shape.points
+    points = to_cartesian(shape).points
+    return points[shape.faces].mean(1) if labels.on_faces else points
 
 
 def in_blocks(rows: np.ndarray) -> list[np.ndarray]:

@@ -55,7 +55,7 @@ def segment(
         for (name, shape, taken), choice in zip(batch, choices):
             # A row with no anchor is -1, which picks what is appended here.
             places = np.append(choice[:, 0].astype(np.intp), len(names))
-            nearest = closest(shape.points, taken.anchors)
+            nearest = closest(io.to_cartesian(shape).points, taken.anchors)
             shares = np.bincount(nearest + 1, minlength=len(places))[1:]
             counts = np.bincount(places[:-1], shares).astype(int).tolist()
             yield (

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from pointel.io.columns import numbered, plain
+from pointel.io.columns import field_key, numbered, plain
 from pointel.io.shape import Shape
 
 Kind = Literal["colour", "normals", "intensity"]
@@ -48,6 +48,19 @@ def attribute(shape: Shape, kind: Kind) -> np.ndarray | None:
         top = values.max()
         white = 1 if top <= 1.001 and found.dtype.kind == "f" else 255 if top <= 255 else 65_535
         return np.clip(values / white, 0, 1)
+
+
+def withheld(shape: Shape) -> np.ndarray | None:
+    """Bool [N]: the rows that the file marks as not to be used, or None if there are none.
+
+    These are LAS's withheld points, also in a file that was converted from LAS. The noise classes
+    7 and 18 are not among them, because many sets use the classification for ids of their own.
+    """
+    for name, values in shape.fields.items():
+        if "withheld" in name.lower() and field_key(name) in ("withheld", "withheldflag"):
+            marked = values == 1
+            return marked if marked.any() else None
+    return None
 
 
 def _named(shape: Shape, kind: Kind) -> np.ndarray | None:

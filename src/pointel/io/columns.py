@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from pointel.errors import PointelError
-from pointel.io.shape import Shape
+from pointel.io.shape import Crs, Shape
 
 RGBA = ("red", "green", "blue", "alpha")
 NORMALS = ("nx", "ny", "nz")
@@ -18,6 +18,10 @@ AXIS_SPELLINGS = [
         ("y", "north|northing|points1"),
         ("z", "elevation|elev|height|altitude|points2"),
     ]
+]
+GEOGRAPHIC_SPELLINGS = [
+    re.compile(rf"({names})(deg|degrees|dd|m)?")
+    for names in ("lon|long|lng|longitude", "lat|latitude", "alt|h")
 ]
 BLOCK_ROWS = 16_384
 
@@ -35,10 +39,23 @@ def field_key(name: str) -> str:
 def axis_names(names: Iterable[str]) -> list[str | None]:
     """Which of the names mean x, y and z. A bare letter wins over any other spelling."""
     ranked = sorted(((plain(name), name) for name in names), key=lambda pair: len(pair[0]))
-    return [
-        next((name for key, name in ranked if spelling.fullmatch(key)), None)
-        for spelling in AXIS_SPELLINGS
-    ]
+
+    def find(spellings: list[re.Pattern[str]]) -> list[str | None]:
+        return [
+            next((name for key, name in ranked if spelling.fullmatch(key)), None)
+            for spelling in spellings
+        ]
+
+    x, y, z = find(AXIS_SPELLINGS)
+    if x is None and y is None:
+        longitude, latitude, height = find(GEOGRAPHIC_SPELLINGS)
+        if longitude and latitude:
+            return [longitude, latitude, z or height]
+    return [x, y, z]
+
+
+def _named_crs(x_name: str) -> Crs | None:
+    return Crs("geographic") if GEOGRAPHIC_SPELLINGS[0].fullmatch(plain(x_name)) else None
 
 
 def numbered(width: int) -> list[str]:
@@ -75,12 +92,13 @@ def from_columns(columns: Mapping[str, np.ndarray]) -> Shape:
             f"its columns are {', '.join(columns) or 'missing'}. Name three of them x, y and z."
         )
     fields = {name: values for name, values in columns.items() if name not in axes}
-    return Shape(stack([columns[axis] for axis in axes]), fields=flattened(fields))
+    points = stack([columns[axis] for axis in axes])
+    return Shape(points, fields=flattened(fields), crs=_named_crs(axes[0]))
 
 
 def from_table(table: np.ndarray, names: Sequence[str]) -> Shape:
     if axis_names(names) == list(names):
-        return Shape(np.ascontiguousarray(table, np.float64))
+        return Shape(np.ascontiguousarray(table, np.float64), crs=_named_crs(names[0]))
     return from_columns(dict(zip(names, table.T)))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointel.io.attributes import SPELLINGS, are_colours, are_normals
-from pointel.io.columns import field_key, plain
+from pointel.io.columns import plain
 from pointel.io.shape import Shape
 
 LABEL_WORD = re.compile(
@@ -21,26 +21,41 @@ NEVER_LABELS = re.compile(
     + "|".join(sorted(KNOWN))
     + r"|a|alpha|rgba?|colou?rs?|gr[ae]y|nir|(near)?infrared|[xyzstuvw]|texture[uvw]|texnumber"
     r"|confidence|quality|curvature|radius|range|amplitude|deviation|ring|row|(row|column)index"
-    r"|index|pointid|(original)?cloudindex|.*time.*|.*flags?|.*invalid.*|.*intensity"
+    r"|(point|vertex|face|row|col|column|line|pixel)?(index|idx)|point(id|number)|col|column(?!\d)"
+    r"|.*(time|flag|valid|intensit|reflect|amplitude|angle|azimuth|sourceid|returns|echo).*"
+    # How the scanner was set up, or which of its parts saw the point
+    r"|(scan(ner|line)?|laser|beam|ring|channel|sensor|lidar|frame|sweep|pulse|return|station"
+    r"|flight(line)?|strip|swath|line)(id|ids|index|idx|number|num|no|count|type|width)?"
+    r"|gps.*|ambient|signal|noise|snr|tag|elongation|numberofneighbou?rs|valence|frest|fdc"
     # LAS bookkeeping, as laspy, PDAL and CloudCompare spell it
-    r"|return(number|index|count)|numberofreturns|scan(direction|angle|anglerank|(ner)?channel)"
-    r"|edgeofflightline|flightlineedge|synthetic|keypoint|withheld|overlap|userdata|pointsourceid"
-    r"|wavepacket.*|returnpointwavelocation|[xyz]t|extrabytes"
+    r"|scan(direction|(ner)?channel)|edgeofflightline|flightlineedge|synthetic|keypoint|withheld"
+    r"|overlap|userdata|wave(packet|form).*|returnpoint.*|[xyz]t|extrabytes"
     r")\d*"
 )
 MOST_UNNAMED_PARTS = 64  # whole numbers with more values than this are a measurement or an index
+FEW_PARTS = 8  # more values than this must form regions to be taken for parts
 SAMPLE_ROWS = 10_000
+CLOUD_INDEX = re.compile(r"(original)?cloudindex")  # what CloudCompare adds when it merges clouds
 
 
 class Field(NamedTuple):
     name: str
     values: np.ndarray
     on_faces: bool
+    no_data: float | None = None
+
+    def known(self, rows: slice = slice(None)) -> np.ndarray:
+        """The values that are not declared missing."""
+        values = self.values[rows]
+        return values if self.no_data is None else values[values != self.no_data]
 
 
 def all_fields(shape: Shape) -> list[Field]:
     return [
-        *(Field(name, values, False) for name, values in shape.fields.items()),
+        *(
+            Field(name, values, False, shape.no_data.get(name))
+            for name, values in shape.fields.items()
+        ),
         *(Field(name, values, True) for name, values in shape.face_fields.items()),
     ]
 
@@ -60,21 +75,41 @@ def candidates(shape: Shape) -> list[Field]:
         each
         for each in fields
         if each.name not in taken
-        and not NEVER_LABELS.fullmatch(plain(each.name).removeprefix("scalar"))
-        and _looks_like_ids(each.values)
+        and not NEVER_LABELS.fullmatch(_bare(each.name))
+        and _looks_like_ids(each)
+        and _forms_parts(each, shape)
     ]
+    merged = [each for each in others if CLOUD_INDEX.fullmatch(_bare(each.name))]
+    others = [each for each in others if not CLOUD_INDEX.fullmatch(_bare(each.name))]
     # Every LAS file has a classification, so there all zeros means that it has none.
-    is_las = any(field_key(name) == "pointsourceid" for name in shape.fields)
+    is_las = any(_bare(name) == "pointsourceid" for name in shape.fields)
     used = [each for each in numeric if each.values.any() or not is_las]
     varied = [each for each in used if (each.values != each.values[0]).any()]
     words = [each for each in named if each.values.dtype.kind not in "biuf"]
-    return [*varied, *others] or used or words
+    return [*varied, *others] or merged or used or words
 
 
 def passed_over(shape: Shape, chosen: str) -> list[str]:
     """The other fields that a file without `chosen` might have had taken for its labels."""
     others = (each for each in all_fields(shape) if each.name != chosen)
-    return [each.name for each in others if _looks_like_ids(each.values[:SAMPLE_ROWS])]
+    return [each.name for each in others if _looks_like_ids(each, SAMPLE_ROWS)]
+
+
+def possible_labels(shape: Shape) -> list[str]:
+    """What `--label-field` could name in this shape: the fields of whole numbers that vary."""
+    return [
+        each.name
+        for each in all_fields(shape)
+        if each.values.dtype.kind in "biuf"
+        and _bare(each.name) not in KNOWN
+        and len(values := np.unique(each.known()[~np.isnan(each.known())])) > 1
+        and (values == np.rint(values)).all()
+    ]
+
+
+def _bare(name: str) -> str:
+    """Without CloudCompare's "scalar_", or an E57 extension's prefix such as "las:"."""
+    return plain(name.rpartition(":")[2]).removeprefix("scalar")
 
 
 def _is_named(name: str) -> bool:
@@ -84,20 +119,45 @@ def _is_named(name: str) -> bool:
 
 def _is_unclassified(field: Field) -> bool:
     """In LAS, 0 is "never classified" and 1 is "unclassified"."""
-    if field_key(field.name) != "classification":
+    if _bare(field.name) != "classification":
         return False
     return bool(((field.values == 0) | (field.values == 1)).all())
 
 
-def _looks_like_ids(values: np.ndarray) -> bool:
-    if values.dtype.kind not in "biuf":
+def _looks_like_ids(field: Field, first_rows: int | None = None) -> bool:
+    if field.values.dtype.kind not in "biuf":
         return False
+    values = field.known(slice(first_rows))
     for rows in values[:SAMPLE_ROWS], values:  # the first rows spare most sorts
         ids = np.unique(rows)
         ids = ids[~np.isnan(ids)]
         if len(ids) > MOST_UNNAMED_PARTS or np.isinf(ids).any() or (ids != np.rint(ids)).any():
             return False
-    return 0 < len(ids) <= max(len(values) // 2, 8)
+    if len(ids) == 0:
+        return False
+    # A short file has few values of any measurement, but they do not repeat as ids do.
+    is_counting = len(ids) <= FEW_PARTS and np.abs(ids).max() <= FEW_PARTS
+    return bool(is_counting or 4 * len(ids) <= len(values))
+
+
+def _forms_parts(field: Field, shape: Shape) -> bool:
+    """Whether most points have their nearest neighbour's value, as parts do and intensities don't.
+
+    A handful of values counts in any arrangement.
+    """
+    rows = np.arange(0, len(field.values), max(len(field.values) // SAMPLE_ROWS, 1))
+    values = field.values[rows]
+    points = shape.points[
+        rows if shape.faces is None or not field.on_faces else shape.faces[rows, 0]
+    ]
+    usable = np.isfinite(points).all(axis=1) & ~np.isnan(values) & (values != field.no_data)
+    points, values = points[usable], values[usable]
+    if len(np.unique(values)) <= FEW_PARTS:
+        return True
+    from scipy.spatial import KDTree
+
+    pairs = KDTree(points).query(points[:: max(len(points) // 500, 1)], 2)[1]
+    return bool(np.mean(values[pairs[:, 0]] == values[pairs[:, 1]]) > 0.5)
 
 
 def _positional(shape: Shape) -> set[str]:

@@ -55,8 +55,14 @@ def part_labels(
             )
         if not found:
             return None
-        key, values, on_faces = found[0]
-        return PartLabels(_ids(values, f"its field {key!r}"), on_faces, _spelled(found[0], shape))
+        key, values, on_faces, no_data = found[0]
+        holder = f"its field {key!r}"
+        if no_data is None:
+            ids = _ids(values, holder)
+        else:
+            missing = values == no_data
+            ids = np.where(missing, UNLABELLED, _ids(np.where(missing, 0, values), holder))
+        return PartLabels(ids, on_faces, _spelled(found[0], shape))
     except PointelError as error:
         raise PointelError(f"{name}: {error}") from None
 

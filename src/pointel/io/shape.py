@@ -20,6 +20,22 @@ class PolygonSource(NamedTuple):
     triangles: np.ndarray  # how many each of the file's polygons became
 
 
+class TextSource(NamedTuple):
+    has_header: bool
+
+
+class Crs(NamedTuple):
+    """What preparation needs to know of a coordinate reference system.
+
+    Attributes:
+        kind: "geographic" has longitude as x and latitude as y, in degrees.
+        z_scale: the unit of z in units of x and y or, where those are degrees, in metres.
+    """
+
+    kind: Literal["projected", "geographic", "geocentric"]
+    z_scale: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
     """A file's own rows and coordinates.
@@ -32,6 +48,8 @@ class Shape:
         up: the up axis that the format prescribes.
         source: what else of the file is needed to match labels to it or to write it back.
         path: the file that it was read from.
+        crs: the kind of coordinates that the file declares, if it does.
+        no_data: for each field that declares one, the value that stands for "missing".
     """
 
     points: np.ndarray
@@ -39,5 +57,7 @@ class Shape:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     face_fields: dict[str, np.ndarray] = field(default_factory=dict)
     up: Axis = "z"
-    source: LasSource | PolygonSource | None = field(default=None, repr=False)
+    source: LasSource | PolygonSource | TextSource | None = field(default=None, repr=False)
     path: str | None = None
+    crs: Crs | None = None
+    no_data: dict[str, float] = field(default_factory=dict)

@@ -48,9 +48,13 @@ def _read_scan(image: Any, scan: Any) -> Shape:
         points = stack(
             [level * np.cos(azimuth), level * np.sin(azimuth), distance * np.sin(elevation)]
         )
-    if invalid is not None and invalid.any():  # beams that hit nothing
-        points = points[invalid == 0]
-        fields = {name: values[invalid == 0] for name, values in fields.items()}
+    # Beams that hit nothing are flagged or, by some scanners, only left at the scan's origin.
+    missed = at_origin(points)
+    if invalid is not None:
+        missed |= invalid != 0
+    if missed.any():
+        points = points[~missed]
+        fields = {name: values[~missed] for name, values in fields.items()}
     if scan.isDefined("pose/rotation"):
         rotation = rotation_matrix(*(scan["pose"]["rotation"][part].value() for part in "wxyz"))
         points = points @ rotation.T
@@ -59,6 +63,12 @@ def _read_scan(image: Any, scan: Any) -> Shape:
     if scan.isDefined("pose/translation"):
         points += [scan["pose"]["translation"][axis].value() for axis in "xyz"]
     return Shape(points, fields=fields)
+
+
+def at_origin(points: np.ndarray) -> np.ndarray:
+    """Bool [N]: the rows at 0, 0, 0, unless there is just one, which may be a real corner."""
+    found = (points[:, 0] == 0) & (points[:, 1] == 0) & (points[:, 2] == 0)
+    return found if np.count_nonzero(found) > 1 else np.zeros_like(found)
 
 
 def _read_columns(image: Any, records: Any) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from pointel.io.checks import check_complete, check_limits, damaged
 from pointel.io.columns import flattened, stack
+from pointel.io.formats.las.crs import declared_crs
 from pointel.io.shape import LasSource, Shape
 
 # The parallel decoder's threads do not survive a fork, and it would wait for them forever. A worker
@@ -47,7 +48,38 @@ def read(path: Path) -> Shape:
         head = file.read(header.offset_to_point_data)
         file.seek(min(tail_start(header) or size, size))
         source = LasSource(head, records.array, file.read())
-    return replace(decoded(header, records.array), source=source)
+    shape = replace(decoded(header, records.array), source=source)
+    vlrs = _vlrs(source, header)
+    return replace(
+        shape, crs=declared_crs(vlrs, header.global_encoding.wkt), no_data=_no_data(header)
+    )
+
+
+def _vlrs(source: LasSource, header: Any) -> dict[tuple[bytes, int], bytes]:
+    found = {}
+    size, _, count = struct.unpack_from("<HII", source.head, 94)
+    for data, start, left, layout in (
+        (source.head, size, count, "<2x16sHH32x"),
+        (source.tail, 0, header.number_of_evlrs, "<2x16sHQ32x"),
+    ):
+        while left and start + struct.calcsize(layout) <= len(data):
+            user, number, size = struct.unpack_from(layout, data, start)
+            start, left = start + struct.calcsize(layout) + size, left - 1
+            found[user.partition(b"\0")[0], number] = data[start - size : start]
+    return found
+
+
+def _no_data(header: Any) -> dict[str, float]:
+    found = {}
+    for vlr in header.vlrs.get("ExtraBytesVlr"):
+        for each in vlr.extra_bytes_structs:
+            if 0 < each.data_type <= 10 and each.options & 1:
+                value = np.frombuffer(bytes(each._no_data), f"<{each.dtype().kind}8", 1)
+                value = value.astype(each.dtype())
+                if each.scale is not None or each.offset is not None:
+                    value = value * (each.scale or 1) + (each.offset or 0)
+                found[each.format_name()] = value[0].item()
+    return found
 
 
 def tail_start(header: Any) -> int:

@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from pointel.io.formats.text.dialect import (
     split,
 )
 from pointel.io.numeric import parse_table, unix_lines
-from pointel.io.shape import Shape
+from pointel.io.shape import Shape, TextSource
 
 MISSING = {"", "na", "n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"}
 SAMPLE_BYTES = 16_384
@@ -53,8 +54,10 @@ def read(path: Path) -> Shape:
     else:
         names = numbered(len(columns))
     if table is None:
-        return from_columns(dict(zip(names, columns.values())))
-    return from_table(table, names)
+        shape = from_columns(dict(zip(names, columns.values())))
+    else:
+        shape = from_table(table, names)
+    return replace(shape, source=TextSource(has_header=bool(dialect.header)))
 
 
 def _unique(names: list[str]) -> list[str]:
