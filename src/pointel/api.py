@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,18 +43,24 @@ def train(data: PathLike, out: PathLike, **settings: Any) -> Model:
     """Train a classifier or segmenter on `data`, score it on the test split, and save it."""
     started = time.monotonic()
     from pointel import config
+    from pointel.data.memory import data_path, has_point_labels
     from pointel.training import fit
 
-    return fit.fit(config.TrainSettings, Path(data), Path(out), settings, started)
+    with data_path(data) as path:
+        if has_point_labels(path) and settings.setdefault("task", "segment") != "segment":
+            raise PointelError("data has a label for each point; for those, use --task segment")
+        return fit.fit(config.TrainSettings, path, Path(out), settings, started)
 
 
 def pretrain(data: PathLike, out: PathLike, **settings: Any) -> Model:
     """Train an encoder on `data` without labels, and save it in `out`."""
     started = time.monotonic()
     from pointel import config
+    from pointel.data.memory import data_path
     from pointel.training import fit
 
-    return fit.fit(config.PretrainSettings, Path(data), Path(out), settings, started)
+    with data_path(data) as path:
+        return fit.fit(config.PretrainSettings, path, Path(out), settings, started)
 
 
 def create(
@@ -117,13 +124,15 @@ def pack(run: PathLike, weights: PathLike | None = None) -> None:
 def evaluate(model: Model | PathLike, data: PathLike, **settings: Any) -> dict[str, Any]:
     """Scores on `data`'s test shapes, as fractions."""
     from pointel import config
+    from pointel.data.memory import data_path
     from pointel.evaluation import protocols
     from pointel.runtime.distributed import World
 
     chosen = config.validated(config.EvalSettings, settings)
     world = World(chosen.device)
     use = chosen.model_dump(include=set(config.UseSettings.model_fields), exclude_unset=True)
-    return protocols.evaluate(_model(model, use), Path(data), chosen, world)
+    with data_path(data) as path:
+        return protocols.evaluate(_model(model, use), path, chosen, world)
 
 
 def predict(
@@ -224,10 +233,11 @@ def report(
     run: PathLike, data: PathLike | None = None, out: PathLike | None = None, **settings: Any
 ) -> Path:
     """Write a run's offline HTML report. `data` says where its shapes are, if they have moved."""
+    from pointel.data.memory import data_path
     from pointel.reporting import write_report
 
-    where, target = (None if path is None else Path(path) for path in (data, out))
-    return write_report(load(run, **settings), Path(run), where, target)
+    with nullcontext() if data is None else data_path(data) as path:
+        return write_report(load(run, **settings), Path(run), path, Path(out) if out else None)
 
 
 def export(

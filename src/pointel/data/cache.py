@@ -194,4 +194,6 @@ def entry_stamps(entries: Sequence[Entry], labelled: bool = False) -> list[int]:
         sidecars = [file_stamp(file) for file in label_files(path)] if labelled else ""
         return f"{file_stamp(path)} {others}{sidecars}"
 
-    return [text_digest(f"{entry.name} {entry.up} {stamp(entry.path)}") for entry in entries]
+    return [
+        text_digest(f"{e.name} {e.up} {e.held.stamp if e.held else stamp(e.path)}") for e in entries
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from pointel.config import Labelling, Preparation
 from pointel.data import dedup
 from pointel.data.cache import Cache
-from pointel.data.entry import Entry, Listing
+from pointel.data.entry import IN_MEMORY, Entry, Listing
 from pointel.data.layouts.detect import list_data
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
@@ -86,6 +86,8 @@ class Dataset:
         if len(self.classes) >= least:
             return
         found = f"only one class, {self.classes[0]!r}" if self.classes else "no labels"
+        if self.path == IN_MEMORY:
+            raise PointelError(f"data has {found}; give (shapes, labels) with two classes or more")
         tables = [name for name in self.listing.passed_over if name.lower().endswith(".csv")]
         table = f"give a table of file and label{f', such as {abridged(tables)}' if tables else ''}"
         raise PointelError(

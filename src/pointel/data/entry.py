@@ -1,8 +1,11 @@
 """What a layout knows of a shape before it is read."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pointel.data.held import Held
 from pointel.io import Axis
 
 Split = Literal["train", "val", "test"]
@@ -29,6 +32,7 @@ class Entry(NamedTuple):
     up: Axis | None = None
     pictures: tuple[str, ...] = ()
     part_offset: int = 0  # added to the part ids in its file
+    held: Held | None = None  # if it is in memory
 
     @property
     def location(self) -> str:
@@ -40,3 +44,8 @@ class Listing(NamedTuple):
     entries: list[Entry]
     passed_over: list[str]
     parts: Mapping[str, range] = {}  # the ids of each category, where a benchmark fixes them
+
+
+# The path of data in memory, whose listing `memory.data_path` sets for the length of a call.
+IN_MEMORY = Path("<data in memory>")
+listing_in_memory: ContextVar[Listing] = ContextVar("listing_in_memory")

@@ -14,6 +14,7 @@ from pointel.data.layouts.detect import list_files
 from pointel.data.loading import prepare_entries, read_entry
 from pointel.data.preprocess import prepare
 from pointel.errors import PointelError
+from pointel.io.objects import as_shape, is_shape_object, without_tensor
 
 
 class Source(NamedTuple):
@@ -27,29 +28,28 @@ Inputs = One | Iterable[One | Source]
 
 def list_inputs(inputs: Inputs) -> list[Source]:
     """One source for each shape: folders and batches are opened up."""
-    inputs = _without_tensor(inputs)
+    inputs = without_tensor(inputs)
     if isinstance(inputs, np.ndarray):
         alone = inputs.ndim != 3 and inputs.dtype.kind not in "OU"
     else:
         alone = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
     sources = []
-    for place, item in enumerate([inputs] if alone else inputs):  # type: ignore[arg-type]
+    for index, item in enumerate([inputs] if alone else inputs):  # type: ignore[arg-type]
         if isinstance(item, str | os.PathLike):
             try:
                 sources += [Source(entry.location, entry) for entry in list_files(Path(item))]
             except PointelError as error:
                 sources.append(Source(str(item), error))
         else:
-            sources.append(
-                item
-                if isinstance(item, Source)
-                else Source(f"input {place}", _without_tensor(item))
-            )
+            sources.append(item if isinstance(item, Source) else _in_memory(item, f"input {index}"))
     return sources
 
 
-def _without_tensor(item: Any) -> Any:
-    return item.detach().cpu().double().numpy() if hasattr(item, "detach") else item
+def _in_memory(item: Any, name: str) -> Source:
+    try:
+        return Source(name, as_shape(item, name) if is_shape_object(item) else without_tensor(item))
+    except PointelError as error:
+        return Source(name, error)
 
 
 def prepare_sources(
@@ -73,7 +73,7 @@ def read_source(source: Source) -> io.Shape:
         raise content
     if isinstance(content, Entry):
         return read_entry(content)[0]
-    return content if isinstance(content, io.Shape) else io.from_array(content, name)
+    return as_shape(content, name)
 
 
 def refuse_to_overwrite(outs: Iterable[Path], sources: list[Source]) -> None:

@@ -101,14 +101,19 @@ def read_entry(
     entry: Entry, labelling: Labelling | None = None, shape: io.Shape | None = None
 ) -> tuple[io.Shape, io.PartLabels | None]:
     """The shape and, given `labelling`, its part labels. `shape` spares reading it again."""
-    if shape is None:
+    if entry.held:
+        shape = entry.held.shape(entry.location)
+    elif shape is None:
         is_file = entry.row is None
         shape = io.read(entry.path) if is_file else hdf5.read_rows(entry.path, [entry.row or 0])[0]
     shape = replace(shape, up=entry.up or shape.up)
     if labelling is None:
         return shape, None
     path = entry.path if entry.row is None else None
-    labels = io.part_labels(shape, entry.location, path, labelling.field)
+    if entry.held:
+        labels = entry.held.part_labels(shape, entry.location, labelling.field)
+    else:
+        labels = io.part_labels(shape, entry.location, path, labelling.field)
     if labels is None:
         return shape, io.PartLabels(np.full(len(shape.points), io.UNLABELLED), False, "")
     missing = (labels.ids == labelling.unlabelled) | (labels.ids == io.UNLABELLED)

@@ -9,6 +9,7 @@ import numpy as np
 from pointel import io
 from pointel.config import Labelling, Parts, Preparation
 from pointel.data.dataset import Dataset
+from pointel.data.entry import IN_MEMORY
 from pointel.data.layouts.walk import PART_NAMES
 from pointel.data.loading import read_entry
 from pointel.errors import PointelError
@@ -101,7 +102,8 @@ def find_parts(
             f"{dataset.path}: its training shapes have only the part {ids[0]}; segmentation needs "
             "two or more. Check --label-field and --unlabelled"
         )
-    names |= _names(dataset.path if dataset.path.is_dir() else dataset.path.parent)
+    if dataset.path != IN_MEMORY:
+        names |= _names(dataset.path if dataset.path.is_dir() else dataset.path.parent)
     titles = [names.get(part, str(part)) for part in ids]
     titles = [t if titles.count(t) == 1 else f"{t} ({part})" for t, part in zip(titles, ids)]
     categories = {

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pointel.data.dataset import Dataset
+from pointel.data.entry import IN_MEMORY
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.base import ViewEncoder
@@ -31,7 +32,10 @@ def write_report(
     folder = RunFolder(run)
     out = _destination(folder, out)
     dataset, notes = open_data(model, data) if data else None, []
-    if recorded := not data and folder.read_config()[1].data:
+    recorded = None if data else folder.read_config()[1].data
+    if recorded and Path(recorded).name == IN_MEMORY.name:
+        notes.append("The run was trained on data in memory, so no shape is drawn.")
+    elif recorded:
         try:
             dataset = open_data(model, Path(recorded))
         except PointelError:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from pointel import io
-from pointel.data.entry import SPLIT_NAMES, Entry, Listing
+from pointel.data.entry import IN_MEMORY, SPLIT_NAMES, Entry, Listing, listing_in_memory
 from pointel.data.layouts import folder as folder_layout
 from pointel.data.layouts import hdf5, shapenetpart, walk
 from pointel.data.layouts.name_list import read_names
@@ -15,6 +15,8 @@ from pointel.utils.logging import abridged, logger
 
 def list_data(path: Path) -> Listing:
     """The shapes of a folder, a label table, or the HDF5 set that a file belongs to."""
+    if path == IN_MEMORY:
+        return listing_in_memory.get()
     if not path.exists():
         raise PointelError(f"{path}: no such file or folder")
     if path.is_dir():
