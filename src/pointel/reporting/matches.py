@@ -16,6 +16,7 @@ class Pictured(NamedTuple):
     name: str
     score: float | None
     points: np.ndarray | None
+    path: str | None = None
 
 
 def write_matches(out: Path, title: str, groups: Sequence[Sequence[Pictured]]) -> None:

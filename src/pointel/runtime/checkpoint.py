@@ -26,8 +26,9 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: Any = None) -
 
 
 def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], Any]:
+    """The tensors and the note. They are read, as Windows could not replace a mapped file."""
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "pt", backend="pread") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             metadata = file.metadata() or {}
         text = metadata.get("note", "null")

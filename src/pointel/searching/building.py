@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections import Counter
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import ModelConfig
-from pointel.data.cache import cache_folder, digest, entry_stamps
+from pointel.data.cache import digest, entry_stamps
 from pointel.data.entry import Entry
 from pointel.data.inputs import Inputs, Source, list_inputs, prepare_sources, refuse_to_overwrite
 from pointel.errors import PointelError
@@ -20,61 +21,72 @@ from pointel.inference.model import Model, OnError, usable
 from pointel.models.backbones.backbone import trained_weights
 from pointel.models.backbones.weights import weights_hash
 from pointel.runtime.batching import infer
-from pointel.searching.store import Item, Store, index_file, require_index, write_store
-from pointel.utils.logging import progress_bar
+from pointel.searching.missing import out_of_reach
+from pointel.searching.store import Item, Store, index_file, locked, require_index, write_store
+from pointel.utils.logging import abridged, logger, progress_bar
 
 _SHAPES_AT_ONCE = 64
 Key = tuple[str | None, int | None]
 
 
 def update_index(
-    model: Model, inputs: Inputs, out: Path, overwrite: bool, on_error: OnError | None
+    model: Model,
+    inputs: Inputs,
+    out: Path,
+    overwrite: bool,
+    on_error: OnError | None,
+    prune: bool = False,
 ) -> dict[str, Any]:
-    """Adds `inputs`. Shapes already there follow their files: changed with them, or dropped."""
+    """Adds shapes to an index, and brings those in it up to date with their files.
+
+    Args:
+        model: What embeds the shapes. An existing index must have been made with the same.
+        inputs: Files, folders or shapes in memory.
+        out: The index file, or a folder for it.
+        overwrite: Start the index again.
+        on_error: Called for each input that cannot be used. Without it, the first one raises.
+        prune: Remove the shapes whose files cannot be reached or read. They are kept by default.
+
+    Returns:
+        `out`, the `count` of shapes held, and how many were `added`, `changed`, `removed`, or
+        kept although `unreachable`.
+    """
+    inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
     sources, out = list_inputs(inputs), index_file(out)
     refuse_to_overwrite([out], sources)
     config = model.config.model_copy(update={"preparation": model.preparation})
-    with cache_folder(f"index {out.resolve()}"):  # its lock makes a second update wait
+    if out.exists():
+        require_index(out)
+    with locked(out):
         old, vectors = [], torch.empty(0, model.network.encoder.num_features)
-        if out.exists():
-            require_index(out)
         if out.exists() and not overwrite:
-            _require_same_model(store := Store(out), model, config)
+            _require_same_model(store := Store(out, may_map=False), model, config)
             old, vectors = store.items(), store.vectors
-        found, vectors = _refreshed(model, sources, old, vectors, on_error)
-        before, items = {_key(item): item.digest for item in old}, [item for item, _ in found]
-        changes = Counter(
-            "added"
-            if (was := before.get(_key(item))) is None
-            else "changed"
-            if was != item.digest
-            else "kept"
-            for item in items
-        )
-        if (items or old) and items != old:
-            picked = vectors[[row for _, row in found]]
-            write_store(
-                out,
-                picked,
-                items,
-                config,
-                trained_weights(model.network),
-                model.is_self_contained,
-            )
-    removed = len(old) - changes["changed"] - changes["kept"]
-    counts = {"added": changes["added"], "changed": changes["changed"], "removed": removed}
-    return {"out": str(out), "count": len(items), **counts}
+        described = _described([*_still_there(old), *sources])
+        rows, vectors = _refreshed(model, described, old, vectors, on_error)
+        listed = [item for _, item in described]
+        kept = {} if prune else _unreachable(old, rows, listed, _folders(inputs))
+        ordered = sorted((rows | kept).items(), key=lambda p: (p[0].path or "", p[0].row or 0))
+        items = _with_distinct_names([item for item, _ in ordered])
+        if items != old:
+            picked, weights = vectors[[row for _, row in ordered]], trained_weights(model.network)
+            write_store(out, picked, items, config, weights, model.is_self_contained)
+    return {"out": str(out), "count": len(items), **_changes(old, items), "unreachable": len(kept)}
 
 
 def _refreshed(
-    model: Model, sources: list[Source], old: list[Item], vectors: Tensor, on_error: OnError | None
-) -> tuple[list[tuple[Item, int]], Tensor]:
-    """Each current item with its row in the vectors, which gain a row for each new shape."""
+    model: Model,
+    described: list[tuple[Source, Item]],
+    old: list[Item],
+    vectors: Tensor,
+    on_error: OnError | None,
+) -> tuple[dict[Item, int], Tensor]:
+    """Each readable item with its row in the vectors, which gain a row for each new shape."""
     known = {_key(item): (item, row) for row, item in enumerate(old)}
     rows = {item.digest: row for row, item in enumerate(old)}
     found = {key: pair for key, pair in known.items() if key[0] is None}
     stale, numbers = [], itertools.count(len(found))
-    for source, item in _described([*_still_there(old), *sources]):
+    for source, item in described:
         if item.path and (pair := known.get(_key(item))) and pair[0].stamp == item.stamp:
             found[_key(item)] = pair
         else:
@@ -85,8 +97,8 @@ def _refreshed(
     with progress_bar("Indexing") as show:
         while batch := list(itertools.islice(results, _SHAPES_AT_ONCE)):
             new = []
-            for place, _, points in batch:
-                item = stale[place][1]._replace(digest=digest(points))
+            for index, _, points in batch:
+                item = stale[index][1]._replace(digest=digest(points))
                 if item.digest not in rows:  # or else it was only touched, moved or copied
                     rows[item.digest], count = count, count + 1
                     new.append(torch.from_numpy(points))
@@ -98,8 +110,55 @@ def _refreshed(
                 features = infer(model.network.encoder, torch.stack(new).numpy())
                 parts.append(F.normalize(torch.from_numpy(features)))
             show(batch[-1][0] / len(stale))
-    ordered = sorted(found.values(), key=lambda pair: (pair[0].path or "", pair[0].row or 0))
-    return ordered, torch.cat(parts)
+    return dict(found.values()), torch.cat(parts)
+
+
+def _unreachable(
+    old: list[Item], current: Collection[Item], listed: list[Item], folders: list[Path]
+) -> dict[Item, int]:
+    """The old items that could not be read but may still exist, each with its row."""
+    current_keys = set(map(_key, current))
+    lost = {item: row for row, item in enumerate(old) if _key(item) not in current_keys}
+    if not lost:
+        return {}
+    old_keys, listed_keys = set(map(_key, old)), set(map(_key, listed))
+    present = {item.path for item in current if item.path}
+    added = [item for item in current if _key(item) not in old_keys]
+    # A row that is not listed in a readable HDF5 file has been cut from it.
+    missing = [item for item in lost if item.path not in present or _key(item) in listed_keys]
+    if kept := out_of_reach(missing, present, added, folders):
+        where = sorted({str(Path(item.path or "").parent) for item in kept})
+        logger.warning(
+            f"Kept {len(kept):,} indexed shapes whose files cannot be reached or read, in "
+            f"{abridged(where)}. If they are gone for good, remove them with --prune"
+        )
+    return {item: row for item, row in lost.items() if item in kept}
+
+
+def _folders(inputs: Inputs) -> list[Path]:
+    given = inputs if isinstance(inputs, list | tuple | set) else [inputs]
+    paths = (path for path in given if isinstance(path, str | os.PathLike))
+    return [Path(path).resolve() for path in paths if os.path.isdir(path)]  # noqa: PTH112
+
+
+def _with_distinct_names(items: list[Item]) -> list[Item]:
+    """A relative name that stands for several files gives way to their absolute paths."""
+    uses = Counter(item.name for item in items)
+    return [
+        item._replace(name=Entry(item.name, item.path, item.row).location)
+        if item.path and uses[item.name] > 1
+        else item
+        for item in items
+    ]
+
+
+def _changes(old: list[Item], new: list[Item]) -> dict[str, int]:
+    before, after = ({_key(item): item.digest for item in items} for items in (old, new))
+    return {
+        "added": len(after.keys() - before.keys()),
+        "changed": sum(after.get(key, was) != was for key, was in before.items()),
+        "removed": len(before.keys() - after.keys()),
+    }
 
 
 def _key(item: Item) -> Key:
@@ -108,9 +167,8 @@ def _key(item: Item) -> Key:
 
 def _still_there(old: list[Item]) -> list[Source]:
     names = {(item.path, item.row): item.name for item in old}
-    paths = [
-        path for path in dict.fromkeys(item.path for item in old) if path and Path(path).is_file()
-    ]
+    # Unlike Path.is_file, this does not raise for a folder that only another user may enter.
+    paths = list(filter(os.path.isfile, dict.fromkeys(item.path for item in old if item.path)))
     return [
         Source(
             names.get((entry.path, entry.row), name) if isinstance(entry, Entry) else name, entry

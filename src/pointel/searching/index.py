@@ -22,28 +22,52 @@ from pointel.models.backbones.backbone import load_trained
 from pointel.searching.store import Store
 
 _SCORES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 23, 512
-_RESAMPLED, _LEAST_GAP = 16, 1e-4
+_RESAMPLED = 16
+_MOST_TRIED = 2000  # as the files of some shapes may be out of reach
+_LEAST_GAP = 1e-4
 _NUDGE = np.array([[1, 0.01, 0.01], [-0.01, 1, 0.01], [-0.01, -0.01, 1]])  # a turn of a degree
 
 
 @dataclass(frozen=True)
 class Match:
-    """`score` is the cosine of the two embeddings. `row` is the shape's place in the index."""
+    """An indexed shape that is like a query.
+
+    Attributes:
+        name: Its path as it was given to `index`, or its absolute path if that is ambiguous.
+        score: The cosine of the two embeddings.
+        row: Its row in the index.
+        path: The absolute path of its file, or None for a shape that was indexed from memory.
+    """
 
     name: str
     score: float
     row: int = field(repr=False)
+    path: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class Matches:
+    """A query and its matches, best first.
+
+    Attributes:
+        query: The query's name. In a group of near-duplicates, that of its first shape.
+        matches: The shapes like it.
+        row, path: As in `Match`, for a query that is itself in the index.
+    """
+
     query: str
     matches: list[Match]
-    row: int | None = field(default=None, repr=False)  # of a query that is in the index
+    row: int | None = field(default=None, repr=False)
+    path: str | None = field(default=None, repr=False)
 
 
 class Index:
-    """An index file, memory-mapped. Settings are `load`'s, and apply to the queries."""
+    """An open index. It stays as it was when opened, even if its file is updated.
+
+    Args:
+        path: The index file, or its folder.
+        **settings: Those of `load`. They apply to the queries.
+    """
 
     def __init__(self, path: str | os.PathLike[str], **settings: Any) -> None:
         self._use, self._store = validated(UseSettings, settings), Store(Path(path))
@@ -117,15 +141,14 @@ class Index:
         for row in np.flatnonzero(first != np.arange(len(self))).tolist():
             groups[first[row]].append(self._match(row, float(vectors[row] @ vectors[first[row]])))
         return [
-            Matches(
-                self._store.item(row).name, sorted(group, key=lambda match: -match.score), int(row)
-            )
+            Matches(item.name, sorted(group, key=lambda match: -match.score), int(row), item.path)
             for row, group in sorted(groups.items())
+            for item in [self._store.item(row)]
         ]
 
     def resampling_threshold(self) -> float:
         """Twice as far below 1 as a shape usually scores against another sampling of itself."""
-        rows = np.random.default_rng(0).permutation(len(self))[:_RESAMPLED].tolist()
+        rows = np.random.default_rng(0).permutation(len(self))[:_MOST_TRIED].tolist()
         model, gaps = self.stored_model(), []
         for row, source in zip(rows, map(self.source, rows)):
             try:
@@ -134,6 +157,8 @@ class Index:
             except PointelError:
                 continue
             gaps.append(1 - float(F.normalize(torch.from_numpy(again)) @ self._store.vectors[row]))
+            if len(gaps) == _RESAMPLED:
+                break
         if not gaps:
             raise PointelError(f"{self.path}: its files cannot be read; give a --threshold")
         return 1 - max(_LEAST_GAP, 2 * float(np.median(gaps)))
@@ -156,7 +181,8 @@ class Index:
         )
 
     def _match(self, row: int, score: float) -> Match:
-        return Match(self._store.item(row).name, min(score, 1.0), row)
+        item = self._store.item(row)
+        return Match(item.name, min(score, 1.0), row, item.path)
 
 
 def _check_top(top: int) -> None:
@@ -170,10 +196,10 @@ def _best(queries: Tensor, vectors: Tensor, top: int) -> tuple[Tensor, Tensor]:
     size = max(top, _SCORES_AT_ONCE // len(queries))
     for start in range(0, len(vectors), size):
         block = queries @ vectors[start : start + size].T
-        own, places = block.topk(min(top, block.shape[1]))
+        own, indices = block.topk(min(top, block.shape[1]))
         scores, order = torch.cat([scores, own], 1).sort(dim=1, descending=True, stable=True)
         scores, rows = (
             scores[:, :top],
-            torch.cat([rows, places + start], 1).gather(1, order[:, :top]),
+            torch.cat([rows, indices + start], 1).gather(1, order[:, :top]),
         )
     return scores, rows

@@ -41,7 +41,8 @@ def saved(
 
 
 def as_row(result: Matches) -> dict[str, Any]:
-    matches = [{"name": match.name, "score": match.score} for match in result.matches]
+    """A result as it is written in JSON."""
+    matches = [{"name": m.name, "score": m.score, "path": m.path} for m in result.matches]
     return {"query": result.query, "matches": matches}
 
 
@@ -54,11 +55,11 @@ def _save(
         write_text(out, json.dumps(list(map(as_row, results)), indent=2) + "\n")
     else:
         rows = (
-            {"query": result.query, "rank": rank, "name": match.name, "score": match.score}
+            {"query": result.query, "rank": rank, **match}
             for result in results
-            for rank, match in enumerate(result.matches, 1)
+            for rank, match in enumerate(as_row(result)["matches"], 1)
         )
-        write_text(out, as_csv(rows, ["query", "rank", "name", "score"]))
+        write_text(out, as_csv(rows, ["query", "rank", "name", "score", "path"]))
 
 
 def _save_page(
@@ -83,7 +84,7 @@ def _save_page(
         else:
             first = points(stored, index.source(result.row))
         shown = result.matches[:_MOST_PICTURES]
-        pictured = [Pictured(m.name, m.score, points(stored, index.source(m.row))) for m in shown]
-        groups.append([Pictured(result.query, None, first), *pictured])
+        pictured = [Pictured(m.name, m.score, points(stored, index.source(m.row)), m.path) for m in shown]
+        groups.append([Pictured(result.query, None, first, result.path), *pictured])
         room -= len(groups[-1])
     write_matches(out, "Near-duplicates" if queries is None else "Similar shapes", groups)

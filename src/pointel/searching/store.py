@@ -1,16 +1,20 @@
 """The index file: unit vectors, where each came from, and a copy of the model that made them.
 
-It is one safetensors file, so it is replaced atomically and its vectors are memory-mapped.
+It is one safetensors file, so it is replaced atomically and its vectors can be memory-mapped.
 """
 
 import json
+import os
+import sys
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -18,10 +22,12 @@ from torch import Tensor
 from pointel.config import ModelConfig, validated
 from pointel.errors import PointelError
 from pointel.models.backbones.weights import WITHIN, fetch, weights_hash
-from pointel.utils.fs import replacing
+from pointel.utils.fs import replacing, writing
+from pointel.utils.logging import logger
 
 FORMAT_VERSION = 1
 _MODEL = "model/"
+_LEAST_BYTES_TO_MAP = 32 << 20  # a smaller file is read in milliseconds
 
 
 class Item(NamedTuple):
@@ -35,16 +41,24 @@ class Item(NamedTuple):
 
 
 class Store:
-    """An index file, opened. Items are decoded one by one, so opening does not grow with them."""
+    """An index file, opened. Items are decoded one by one, so opening does not grow with them.
 
-    def __init__(self, path: Path) -> None:
+    Args:
+        path: The index file, or its folder.
+        may_map: Whether a large file may be memory-mapped. Windows cannot replace a mapped file,
+            so there an open index would block every update, and it is always read.
+    """
+
+    def __init__(self, path: Path, may_map: bool = sys.platform != "win32") -> None:
         self.path = path = index_file(path)
         if not path.exists():
             raise PointelError(f"{path}: no such index; `pointel index` makes one")
         require_index(path)
         try:
-            with safe_open(path, "pt") as file:
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            is_mapped = may_map and path.stat().st_size >= _LEAST_BYTES_TO_MAP
+            with safe_open(path, "pt", backend="mmap" if is_mapped else "pread") as file:
+                names = file.keys()
+                tensors = {k: file.get_tensor(k) for k in names if not k.startswith(WITHIN)}
                 note = json.loads((file.metadata() or {})["pointel_index"])
             if note["format_version"] > FORMAT_VERSION:
                 raise PointelError(
@@ -54,7 +68,7 @@ class Store:
             self.vectors = tensors.pop("vectors")
             self._text, self._ends = (tensors.pop(name).numpy() for name in ("items", "ends"))
             self.weights = {k[len(_MODEL) :]: v for k, v in tensors.items() if k.startswith(_MODEL)}
-            self.is_self_contained = len(self.weights) < len(tensors)
+            self.is_self_contained = any(name.startswith(WITHIN) for name in names)
             self.config = validated(ModelConfig, note["model"], f"{path} is damaged")
             self._checksum = note["crc32"]
             if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
@@ -96,6 +110,24 @@ def index_file(path: Path) -> Path:
     return path / "index.safetensors" if path.is_dir() else path
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Makes other updates of this index wait, whoever runs them and by whichever path."""
+    real = Path(os.path.realpath(path))
+    lock = FileLock(real.with_name(f".{real.name}.lock"), mode=0o666)
+    with writing(path):
+        real.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            logger.info(f"Waiting for another update of {path}")
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_store(
     path: Path,
     vectors: Tensor,
@@ -125,7 +157,7 @@ def write_store(
         "sha256": weights_hash(own),
         "crc32": _checksum(vectors.numpy(), text),
     }
-    with replacing(index_file(path)) as file:
+    with replacing(Path(os.path.realpath(index_file(path)))) as file:
         file.write(save(tensors, {"pointel_index": json.dumps(note)}))
 
 

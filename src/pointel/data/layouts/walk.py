@@ -67,6 +67,20 @@ def find(root: Path) -> Found:
     return Found(*map(sorted, found))
 
 
+def holds_shapes(folder: Path) -> bool:
+    """Whether a folder can be listed, and has a shape directly in it."""
+    try:
+        names = [file.name for file in folder.iterdir() if not file.name.startswith(".")]
+    except OSError:
+        return False
+    return any(
+        bool(_first_lines(folder / name)) and holds_numbers(folder / name)
+        if suffix(name) in _PROSE_SUFFIXES
+        else suffix(name) in io.SUFFIXES | hdf5.SUFFIXES
+        for name in names
+    )
+
+
 def is_table(file: Path) -> bool:
     """Whether a text file has a header with a column of files."""
     rows = (re.split(rb"[,;|\t]", line.lower()) for line in _first_lines(file)[:10])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 from torch import Tensor
 
 from pointel.config import ImageModel
@@ -78,9 +78,15 @@ def _from_file(file: str) -> Weights:
 
     if not Path(file).is_file():
         raise PointelError(f"{file}: no such file; give the image model's weights with --weights")
-    stored = clean_state_dict(load_safely(Path(file)))
-    within = {k.removeprefix(WITHIN): v for k, v in stored.items() if k.startswith(WITHIN)}
-    return within or stored
+    return clean_state_dict(load_safely(Path(file)))
+
+
+def _read_safetensors(path: Path) -> Weights:
+    """Read and not mapped, as Windows could not replace the file while a model used it."""
+    with safe_open(path, "pt", backend="pread") as file:
+        names = file.keys()
+        within = [name for name in names if name.startswith(WITHIN)]
+        return {name.removeprefix(WITHIN): file.get_tensor(name) for name in within or names}
 
 
 def load_safely(path: Path) -> Weights:
@@ -90,7 +96,7 @@ def load_safely(path: Path) -> Weights:
             is_safetensors = file.read(9)[8:] == b"{"
         with torch.serialization.safe_globals(_NUMPY_SCALARS):
             stored: Any = (
-                load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+                _read_safetensors(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
             )
     except OSError as error:
         raise PointelError(f"{path}: cannot be read: {error.strerror or error}") from None
