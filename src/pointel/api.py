@@ -193,12 +193,13 @@ def index(
     out: PathLike,
     overwrite: bool = False,
     on_error: OnError | None = None,
+    prune: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """Add shapes to the index `out`, and bring those in it up to date. Returns the counts."""
     from pointel.searching.building import update_index
 
-    return update_index(_model(model, settings), inputs, Path(out), overwrite, on_error)
+    return update_index(_model(model, settings), inputs, Path(out), overwrite, on_error, prune)
 
 
 def search(

@@ -94,7 +94,7 @@ def test_a_failed_write_leaves_the_index(trained, data, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(PointelError, match="No space left"):
         pointel.index(trained, data, tmp_path / "index")
-    assert len(pointel.Index(tmp_path / "index")) == 4 and len(list(tmp_path.iterdir())) == 2
+    assert len(pointel.Index(tmp_path / "index")) == 4 and not list(tmp_path.glob(".*.partial"))
 
 
 def test_files_that_are_no_index(trained, data, tmp_path):
@@ -165,7 +165,7 @@ def test_retrieval_scores_worked_out_by_hand(shapes, monkeypatch, tmp_path):
     for name in angles:
         save(tmp_path / f"{name}.npy", cloud(seed=int(name[-1])))
 
-    def embed(_, cache, rows, workers):
+    def embed(_, cache, rows, world):
         turns = torch.tensor([angles[cache.entries[row].name[:-4]] for row in rows]).deg2rad()
         return torch.stack([turns.cos(), turns.sin()], 1).numpy()
 

@@ -17,6 +17,7 @@ def index(
     *,
     out: Path,
     overwrite: bool = False,
+    prune: bool = False,
     settings: Use = None,
     json: Json = False,
 ) -> None:
@@ -25,9 +26,12 @@ def index(
     Args:
         model: A run, or `views`, which needs no training.
         overwrite: Start the index again.
+        prune: Remove the shapes whose files cannot be reached or read.
     """
     failures: dict[str, PointelError] = {}
-    counts = pointel.index(model, paths, out, overwrite, failures.__setitem__, **given(settings))
+    counts = pointel.index(
+        model, paths, out, overwrite, failures.__setitem__, prune, **given(settings)
+    )
     output.emit([*failed(failures), counts], json, output.indexed)
     exit_on(failures)
 

@@ -84,7 +84,9 @@ def _save_page(
         else:
             first = points(stored, index.source(result.row))
         shown = result.matches[:_MOST_PICTURES]
-        pictured = [Pictured(m.name, m.score, points(stored, index.source(m.row)), m.path) for m in shown]
+        pictured = [
+            Pictured(m.name, m.score, points(stored, index.source(m.row)), m.path) for m in shown
+        ]
         groups.append([Pictured(result.query, None, first, result.path), *pictured])
         room -= len(groups[-1])
     write_matches(out, "Near-duplicates" if queries is None else "Similar shapes", groups)

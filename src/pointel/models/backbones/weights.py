@@ -96,7 +96,9 @@ def load_safely(path: Path) -> Weights:
             is_safetensors = file.read(9)[8:] == b"{"
         with torch.serialization.safe_globals(_NUMPY_SCALARS):
             stored: Any = (
-                _read_safetensors(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+                _read_safetensors(path)
+                if is_safetensors
+                else torch.load(path, "cpu", weights_only=True)
             )
     except OSError as error:
         raise PointelError(f"{path}: cannot be read: {error.strerror or error}") from None
