@@ -9,6 +9,7 @@ from hypothesis import settings
 import pointel
 from pointel.cli import main
 from pointel.config import PretrainSettings, TrainSettings
+from pointel.models import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -41,6 +42,7 @@ def report_by_default(wanted):
     for kind in TrainSettings, PretrainSettings:
         kind.model_fields["report"].default = wanted
         kind.model_rebuild(force=True)
+    registry._with_fields_of.cache_clear()
 
 
 @pytest.fixture(scope="session", autouse=True)

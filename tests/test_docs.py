@@ -13,6 +13,7 @@ from trimesh import PointCloud
 import pointel
 from pointel import config
 from pointel.cli import app
+from pointel.models import with_architectures
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -33,7 +34,9 @@ def test_python_examples(tmp_path, monkeypatch):
 
 
 def test_flags_exist():
-    kinds = config.TrainSettings, config.PretrainSettings, config.EvalSettings
+    kinds = map(
+        with_architectures, (config.TrainSettings, config.PretrainSettings, config.EvalSettings)
+    )
     commands = (app[name].default_command for name in app if not name.startswith("-"))
     names = {name for kind in kinds for name in kind.model_fields} | {"help"}
     names |= {name for command in commands for name in inspect.signature(command).parameters}

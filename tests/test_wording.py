@@ -13,11 +13,16 @@ from helpers import TOY, flags
 import pointel
 from pointel import PointelError, config
 from pointel.cli import app
+from pointel.models import with_architectures
 from pointel.wording import SWITCHES, command_line, with_keywords
 
 SETTINGS = {
     name: field
-    for kind in (config.EvalSettings, config.PretrainSettings, config.TrainSettings)
+    for kind in (
+        config.EvalSettings,
+        config.PretrainSettings,
+        with_architectures(config.TrainSettings),
+    )
     for name, field in kind.model_fields.items()
 }
 

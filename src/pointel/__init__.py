@@ -29,19 +29,25 @@ from pointel.errors import PointelError
 if TYPE_CHECKING:
     from pointel import config as config
     from pointel import ops
+    from pointel.config import Architecture, ModelConfig
     from pointel.inference.model import Model, Prediction
     from pointel.inference.segmentation import PartPrediction
     from pointel.inference.sklearn import Embedder
     from pointel.io import Shape
+    from pointel.models import list_models, register_model
+    from pointel.models.base import Encoder
     from pointel.searching.index import Index
 
 __version__ = "0.2.0"
 eval = evaluate  # the command's name; left out of __all__, where it would hide the built-in
 
 __all__ = [
+    "Architecture",
     "Embedder",
+    "Encoder",
     "Index",
     "Model",
+    "ModelConfig",
     "PartPrediction",
     "PointelError",
     "Prediction",
@@ -57,12 +63,14 @@ __all__ = [
     "import_p2p",
     "index",
     "inspect",
+    "list_models",
     "load",
     "ops",
     "pack",
     "predict",
     "pretrain",
     "read",
+    "register_model",
     "report",
     "search",
     "train",
@@ -72,6 +80,11 @@ _IMPORTED_ON_USE = {
     "Prediction": "inference.model",
     "PartPrediction": "inference.segmentation",
     "Shape": "io",
+    "Architecture": "config",
+    "ModelConfig": "config",
+    "Encoder": "models.base",
+    "list_models": "models",
+    "register_model": "models",
     "Index": "searching.index",
     "Embedder": "inference.sklearn",
 }

@@ -12,7 +12,7 @@ from pointel.data.preprocess import prepare
 from pointel.data.transforms import augment_points
 from pointel.evaluation.perturbed import perturbed
 from pointel.io import Shape
-from pointel.tasks.calibration import calibration_error, sharpness
+from pointel.tasks.calibration import calibration_error, fit_inverse_temperature
 from pointel.tasks.classification import class_weights
 from pointel.tasks.ridge import fit_linear_head
 
@@ -28,12 +28,14 @@ def test_sharpness_recovers_a_temperature(wanted):
     logits = 2 * torch.randn(8000, 6)
     logits[:, 5] = -1e4
     truth = torch.multinomial(logits.softmax(1), 1)[:, 0]
-    assert sharpness(logits / wanted, truth)[0] == pytest.approx(wanted, rel=0.05)
+    assert fit_inverse_temperature(logits / wanted, truth)[0] == pytest.approx(wanted, rel=0.05)
 
 
 def test_a_few_right_answers_do_not_justify_certainty():
     logits = 2.0 * F.one_hot(truth := torch.arange(8) % 2)
-    assert (logits * sharpness(logits, truth)[0]).softmax(1).max() == pytest.approx(0.9, abs=1e-3)
+    assert (logits * fit_inverse_temperature(logits, truth)[0]).softmax(1).max() == pytest.approx(
+        0.9, abs=1e-3
+    )
 
 
 def test_a_run_is_calibrated_in_its_weights(shapes, trained, tmp_path):
@@ -42,7 +44,7 @@ def test_a_run_is_calibrated_in_its_weights(shapes, trained, tmp_path):
     files = [shapes / name for name in model.splits["val"]]
     truth = torch.tensor([model.classes.index(file.parent.name) for file in files])
     logits = model.network(torch.from_numpy(model.prepare(files))).detach()
-    assert sharpness(logits, truth)[0] == pytest.approx(1, abs=0.01)
+    assert fit_inverse_temperature(logits, truth)[0] == pytest.approx(1, abs=0.01)
     scores = pointel.evaluate(model, shapes)
     assert scores["calibration_error"] == pytest.approx(model.metrics["test"]["calibration_error"])
 

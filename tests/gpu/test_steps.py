@@ -1,7 +1,6 @@
 """A training step never waits for its device. The meta device, which has no values, stands in."""
 
 import math
-import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -21,9 +20,10 @@ from pointel import models
 from pointel.config import PretrainSettings, TrainSettings
 from pointel.runtime.distributed import World
 from pointel.runtime.run_dir import RunFolder
-from pointel.tasks.setup import build_task
+from pointel.runtime.time_budget import TimeBudget
+from pointel.tasks import default_settings, task_of
 from pointel.training.progress import ProgressLogger
-from pointel.training.schedule import Pace
+from pointel.training.schedule import ProgressClock
 from pointel.training.trainer import Trainer
 from pointel.utils.tensors import to_device
 
@@ -61,19 +61,19 @@ def folder(tmp_path_factory):
 
 def settings_of(job, folder):
     task, given = JOBS[job]
-    given = models.defaults(given["model"], task) | given | CHANGES | {"batch_size": 6}
+    given = default_settings(given["model"], task) | given | CHANGES | {"batch_size": 6}
     if "p2p" in job:
         given["weights"] = folder / "weights.safetensors"
     return given | {"report": False} | ({} if task == "pretrain" else {"task": task})
 
 
 def loop_of(job, folder, device, out):
-    settings = (PretrainSettings if "pretrain" in job else TrainSettings)(
-        **settings_of(job, folder)
-    )
+    kind = models.with_architectures(PretrainSettings if "pretrain" in job else TrainSettings)
+    settings = kind(**settings_of(job, folder))
+    task = task_of(models.model_config(settings, settings.task))
     workers = World("cpu")
     workers.device = torch.device(device)
-    return Trainer(build_task(folder / "data", settings, [])[1], settings, RunFolder(out), workers)
+    return Trainer(task.learner(folder / "data", settings, []), settings, RunFolder(out), workers)
 
 
 class NoBlockingCopies(TorchDispatchMode):
@@ -137,9 +137,9 @@ def meta_autocast(monkeypatch):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_step_never_waits(job, device, folder, tmp_path, meta_autocast):
     loop = loop_of(job, folder, device, tmp_path)
-    pace = Pace(loop.settings, loop.steps_in_epoch, 0, 0)
+    pace = ProgressClock(None, loop.steps_in_epoch, TimeBudget(None))
     loop._saved_at = math.inf
-    loop.task.train()
+    loop.learner.train()
     if device == "cuda":  # the first step compiles, and chooses algorithms
         loop._advance(pace, ProgressLogger(None), [])
     with never_waiting(device):
@@ -171,7 +171,7 @@ def test_losses_that_are_read_late_give_the_same_history(folder, tmp_path):
         (out := tmp_path / str(most)).mkdir()
         loop = loop_of("vipformer-pretrain", folder, "cpu", out)
         loop.settings, loop._most_unread = loop.settings.model_copy(update={"epochs": 2}), most
-        histories.append([row | {"seconds": 0} for row in loop.run(time.monotonic()).history])
+        histories.append([row | {"seconds": 0} for row in loop.run(TimeBudget(None)).history])
     assert histories[0] == histories[1] and len(histories[0]) == 2
 
 
@@ -179,12 +179,14 @@ def test_a_loss_that_is_read_late_still_stops_the_checkpoint(folder, tmp_path):
     loop = loop_of("vipformer-classify", folder, "cpu", tmp_path)
     loop._most_unread, loop._unread = 50, [{"loss": torch.tensor(math.nan)}]
     with pytest.raises(pointel.PointelError, match="stopped being finite by step 1;"):
-        loop._advance(Pace(loop.settings, loop.steps_in_epoch, 0, 0), ProgressLogger(None), [1])
+        loop._advance(
+            ProgressClock(None, loop.steps_in_epoch, TimeBudget(None)), ProgressLogger(None), [1]
+        )
     assert not loop.folder.checkpoint.exists()
 
 
 def test_pictures_that_were_started_are_not_decoded_again(folder, tmp_path, monkeypatch):
-    task, decoded = loop_of("vipformer-pretrain", folder, "cpu", tmp_path).task, []
+    task, decoded = loop_of("vipformer-pretrain", folder, "cpu", tmp_path).learner, []
     monkeypatch.setattr(
         "pointel.data.images.read_image", lambda path, _: decoded.append(path) or np.zeros(1)
     )
@@ -209,7 +211,7 @@ def test_flash_attention_takes_every_layer(name, device):
     if torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("FlashAttention needs sm_80")
     network = pointel.create(name, "pretrain", device=device, attention_dropout=0.1).network
-    side = models.preset(name).architecture.image_size
+    side = models.model_spec(name).architecture.image_size
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
         points, images = torch.rand(2, 1024, 3).to(device), torch.rand(2, 3, side, side).to(device)
         (network.train()(points).sum() + network.image(images).sum()).backward()

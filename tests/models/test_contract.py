@@ -6,12 +6,12 @@ import torch
 from backbones import CONVNEXT, RESNET, SMALL, VIT
 
 import pointel
-from pointel.models import MODELS
+from pointel.models import model_spec
 
 NAMES = [
     f"{family}:{image_model}" if image_model else family
-    for family, known in MODELS.items()
-    for image_model in ([RESNET, VIT, CONVNEXT] if known.image_model else [None])
+    for family in pointel.list_models()
+    for image_model in ([RESNET, VIT, CONVNEXT] if model_spec(family).image_model else [None])
 ]
 
 

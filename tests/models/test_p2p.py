@@ -16,7 +16,10 @@ from torch import nn
 import pointel
 from pointel import PointelError, config, models
 from pointel.models.backbones import backbone
+from pointel.tasks import build_network, task_of
 from pointel.training import sweep
+
+TRAIN = models.with_architectures(config.TrainSettings)
 
 P2P = f"p2p:{RESNET}"
 
@@ -51,8 +54,8 @@ def test_trainable_parameters_are_the_supplements(name, millions, monkeypatch):
     monkeypatch.setattr(backbone, "fetch", lambda source: ({}, source))
     monkeypatch.setattr(backbone, "_create", without_values)
     monkeypatch.setattr(backbone, "_checksum", id)
-    settings = config.ModelSettings(model=f"p2p:{name}")
-    _, network = models.build(models.plan(settings, list(map(str, range(40)))))
+    planned = models.model_config(config.ModelSettings(model=f"p2p:{name}"), "classify")
+    _, network = build_network(task_of(planned).for_classes(list(map(str, range(40))), {}))
     trained = sum(value.numel() for value in network.parameters() if value.requires_grad)
     assert trained / 1e6 == pytest.approx(millions, abs=0.02)
 
@@ -201,15 +204,17 @@ def test_packaged_grids_name_real_models(name, cells):
     found = list(sweep._cells(grid, {}, name))
     assert len(found) == cells
     for _, stages in found:
-        settings = config.TrainSettings(**config.with_recipe(config.TrainSettings, stages["train"]))
-        assert models.plan(settings).image_model.name in timm.list_pretrained()
+        settings = TRAIN(**config.with_recipe(TRAIN, stages["train"]))
+        assert (
+            models.model_config(settings, settings.task).image_model.name in timm.list_pretrained()
+        )
 
 
 @pytest.mark.parametrize("task", ["classify", "segment"])
 @pytest.mark.parametrize("recipe", ["p2p-cpu", "p2p-scanobjectnn", "vipformer-shapenetpart"])
 def test_packaged_recipes_are_valid(recipe, task):
-    given = config.with_recipe(config.TrainSettings, {"recipe": recipe, "task": task})
-    size = models.plan(config.TrainSettings(**given)).architecture
+    given = config.with_recipe(TRAIN, {"recipe": recipe, "task": task})
+    size = models.model_config(TRAIN(**given), task).architecture
     assert recipe != "p2p-cpu" or size.image_size == {"classify": 64, "segment": 128}[task]
 
 
@@ -255,7 +260,7 @@ def test_only_batch_norm_learns_faster(name, step, weights):
     network = pointel.create(f"p2p:{name}", classes=2, weights=weights(name), **SMALL).network
     value = next(value for value in network.encoder.backbone.parameters() if value.requires_grad)
     before, value.grad = value.clone(), torch.ones_like(value)
-    Optimiser(network, config.TrainSettings(norm_boost=5)).step(0.01)
+    Optimiser(network, config.TrainSettings(norm_boost=5, learning_rate=0.01)).step()
     torch.testing.assert_close(before - value, torch.full_like(value, step))
 
 

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from benchmarks import plain
-from pointel.config import P2PConfig
+from pointel.models.p2p.config import P2PConfig
 from pointel.models.p2p.edge_conv import EdgeConvolution
 from pointel.models.p2p.projection import footprint, pixels_of, random_views, view_grid
 from pointel.models.p2p.prompt import Prompt

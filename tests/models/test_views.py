@@ -35,7 +35,7 @@ def test_views_sees_any_heading_alike(weights):
 
 
 def test_views_fits_a_head_from_cached_features(weights, tmp_path, monkeypatch):
-    from pointel.models.views import Views
+    from pointel.models.views.encoder import Views
 
     data = write_classes(tmp_path / "data", each=8, first=20)
     settings = {"model": f"views:{VIT}", "weights": weights(VIT), "image_size": 48}

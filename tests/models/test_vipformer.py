@@ -6,8 +6,8 @@ from torch.nn import functional as F
 import pointel
 from benchmarks import plain
 from benchmarks.weights import from_baseline, from_baseline_segmenter
-from pointel.config import ViPFormerConfig
 from pointel.models.heads import output_adapter
+from pointel.models.vipformer.config import ViPFormerConfig
 from pointel.models.vipformer.encoder import ImageBranch, PointBranch
 from pointel.tasks.contrastive import nt_xent
 

@@ -13,10 +13,10 @@ from helpers import TOY, cloud, flags, run_command, save, write_classes
 
 import pointel
 from pointel import PointelError
-from pointel.config import TrainSettings
 from pointel.reporting import budget, charts, evidence, write_report
 from pointel.runtime.run_dir import RunFolder
-from pointel.training.schedule import Pace
+from pointel.runtime.time_budget import TimeBudget
+from pointel.training.schedule import ProgressClock
 
 BRIEF = TOY | {"epochs": 2, "batch_size": 8}
 
@@ -162,14 +162,16 @@ def test_the_first_of_two_workers_writes_it(shapes, tmp_path):
 def test_evaluation_stops_when_its_time_is_spent(monkeypatch):
     done = []
     monkeypatch.setattr(budget.time, "monotonic", lambda: len(done) / 2)
-    budget.Budget(seconds=20).spend(done.extend, np.arange(1000), share=0.5)
+    budget.ReportBudget(seconds=20).spend(done.extend, np.arange(1000), fraction=0.5)
     assert done == list(range(20))
 
 
 def test_minutes_leave_time_for_the_report(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 54)
-    paces = (Pace(TrainSettings(minutes=1), 10, 0, 0, reserved) for reserved in (0, 5))
-    assert [pace.after(0, 0.5, 0) for pace in paces] == [0.5, 1]
+    budget = TimeBudget(1, started=0)
+    assert ProgressClock(None, 10, budget).after(0, 0.5, 0) == 0.5
+    budget.reserve(5)
+    assert ProgressClock(None, 10, budget).after(0, 0.5, 0) == 1
 
 
 def test_many_classes_and_collapsed_features():

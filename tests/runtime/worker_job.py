@@ -10,23 +10,23 @@ from helpers import TOY
 import pointel
 from pointel.config import Preparation, PretrainSettings
 from pointel.data.dataset import Dataset
+from pointel.data.splits import Splits
 from pointel.models.vipformer.patch_embed import PatchEmbedding
 from pointel.runtime.distributed import World
-from pointel.tasks.contrastive import ContrastiveLearning
+from pointel.tasks.contrastive import ContrastiveLearner
 
 JOINED = 6
 
 
 def own_share(batch, workers):
-    return batch.chunk(workers.count)[workers.rank]
+    return batch.chunk(workers.size)[workers.rank]
 
 
 def contrastive_gradient(data, workers):
     model = pointel.create("vipformer-tiny", "pretrain", precision="float32", **TOY)
     dataset = Dataset.open(data, Preparation(points=64))
-    task = ContrastiveLearning(
-        model.network, dataset, [0], None, PretrainSettings(), model.config
-    ).eval()
+    splits, settings = Splits([0], [], []), PretrainSettings(precision="float32")
+    task = ContrastiveLearner(model.config, dataset, splits, settings).eval()
     torch.manual_seed(0)
     first, second, images = (
         own_share(torch.randn(JOINED, *shape), workers) for shape in [(64, 3), (64, 3), (3, 48, 48)]
@@ -42,7 +42,7 @@ def shared_batch_statistics(workers):
     embedding = torch.nn.SyncBatchNorm.convert_sync_batchnorm(PatchEmbedding(3, 8, 16))
     rows = own_share(torch.randn(JOINED, 5, 3), workers).clone().requires_grad_()
     embedding(rows).square().sum().backward()
-    gradients = torch.cat(workers.map(lambda _: rows.grad, range(workers.count)))
+    gradients = torch.cat(workers.map(lambda _: rows.grad, range(workers.size)))
     return {"rows": gradients, "variance": embedding.mixed_norm.running_var}
 
 

@@ -11,6 +11,7 @@ import pointel
 from pointel import PointelError
 from pointel.config import PretrainSettings, TrainSettings
 from pointel.data.entry import Entry, Listing
+from pointel.models import with_architectures
 from pointel.training.auto import choose
 
 
@@ -23,7 +24,7 @@ def chosen(monkeypatch):
         entries += [Entry("", "", label="0", split="test")] * tested + [Entry("", "")] * 500
         monkeypatch.setattr("pointel.training.auto.list_data", lambda _: Listing("", entries, []))
         workers = SimpleNamespace(size=1, device=torch.device(device))
-        return choose(kind(**settings), "data", workers)
+        return choose(with_architectures(kind)(**settings), "data", workers)
 
     return run
 

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 import pointel
 from pointel import PointelError
-from pointel.models.views import Views
+from pointel.models.views.encoder import Views
 from pointel.tasks.contrastive import distillation_targets
 from pointel.training.trainer import Trainer
 
@@ -84,8 +84,8 @@ def test_fewer_views_fit_a_budget(tmp_path, taught, monkeypatch, seconds, views)
     data, ticks = write_classes(tmp_path / "data", 6, first=800 + 10 * seconds), count(0, seconds)
     clock = type("Clock", (), {"monotonic": staticmethod(lambda: next(ticks))})
     monkeypatch.setattr("pointel.training.distill.time", clock)
-    monkeypatch.setattr("pointel.api.time", type("Clock", (), {"monotonic": lambda: 2 * seconds}))
-    monkeypatch.setattr("pointel.training.schedule.Pace.after", lambda *_: 1.0)
+    monkeypatch.setattr("pointel.runtime.time_budget.TimeBudget.left", 42)
+    monkeypatch.setattr("pointel.training.schedule.ProgressClock.after", lambda *_: 1.0)
     if views == "":
         with pytest.raises(PointelError, match="give more minutes="):
             pointel.pretrain(data, tmp_path / "run", minutes=0.7, **taught)

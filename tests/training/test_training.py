@@ -9,7 +9,8 @@ from helpers import KINDS, TOY, cloud, json_lines, same_weights, save, write_cla
 import pointel
 from pointel import PointelError
 from pointel.config import PretrainSettings, TrainSettings, validated, with_recipe
-from pointel.tasks.classification import Classification
+from pointel.models import with_architectures
+from pointel.tasks.classification import ClassLearner
 from pointel.training import schedule, trainer
 from pointel.training.optim import Optimiser, orthogonalise
 
@@ -52,9 +53,9 @@ def test_validation_picks_the_checkpoint_and_the_test_is_scored_once(shapes, tmp
         seen.append(task.network.head[-1].weight.clone())
         return {task.monitor: next(scores)}
 
-    monkeypatch.setattr(Classification, "validate", validate)
+    monkeypatch.setattr(ClassLearner, "validate", validate)
     monkeypatch.setattr(
-        Classification, "test", lambda t, _: tested.append(t.network.head[-1].weight.clone())
+        ClassLearner, "test", lambda t, _: tested.append(t.network.head[-1].weight.clone())
     )
     pointel.train(shapes, tmp_path, epochs=3, **TOY)
     model = pointel.load(tmp_path)
@@ -77,7 +78,7 @@ def test_minutes_fit_the_whole_schedule(shapes, tmp_path, monkeypatch):
         rates.append(rate)
         return step(self, rate)
 
-    monkeypatch.setattr(schedule.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
     monkeypatch.setattr(trainer.Trainer, "_step", slow_step)
     pointel.train(shapes, tmp_path, minutes=1, **TOY)
     peak = TrainSettings().learning_rate
@@ -104,19 +105,20 @@ def test_a_budget_that_is_already_spent_still_gives_a_model(shapes, tmp_path, ca
     ],
 )
 def test_the_papers_schedule(epoch, rate):
-    recipe = with_recipe(PretrainSettings, {"recipe": "vipformer-pretrain"})
-    settings = validated(PretrainSettings, recipe)
+    kind = with_architectures(PretrainSettings)
+    recipe = with_recipe(kind, {"recipe": "vipformer-pretrain"})
+    settings = validated(kind, recipe)
     assert schedule.learning_rate(settings, epoch / 300) == pytest.approx(rate, abs=1e-9)
 
 
 def test_adamw_equals_torchs():
     ours, theirs = torch.nn.Linear(20, 20, bias=False), torch.nn.Linear(20, 20, bias=False)
     theirs.load_state_dict(ours.state_dict())
-    optimiser = Optimiser(ours, TrainSettings(optimiser="adamw", weight_decay=0.05))
+    optimiser = Optimiser(ours, TrainSettings(optimiser="adamw", learning_rate=0.01))
     reference = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.05)
     for gradient in torch.randn(3, 20, 20):
         ours.weight.grad, theirs.weight.grad = gradient, gradient.clone()
-        optimiser.step(0.01)
+        optimiser.step()
         reference.step()
     torch.testing.assert_close(ours.weight, theirs.weight)
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 import pointel
 from pointel.errors import PointelError
@@ -19,9 +19,15 @@ app = App(
     version=pointel.__version__,
     default_parameter=Parameter(negative_iterable=(), negative_none=(), consume_multiple=True),
 )
-Flags = Parameter(name="*", group="Settings")
+Flags = Parameter(name="*", group=Group("Settings", sort_key=50))
+GroupedFlags = Parameter(name="*")
 Json = Annotated[
-    bool, Parameter(negative=(), help="Print JSON alone, one object a line, on standard output.")
+    bool,
+    Parameter(
+        negative=(),
+        group=Group("Output", sort_key=99),
+        help="Print JSON alone, one object a line, on standard output.",
+    ),
 ]
 Use = Annotated["pointel.config.UseSettings | None", Flags]
 Function = TypeVar("Function", bound=Callable[..., None])

@@ -6,9 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from cyclopts import Parameter
+
 import pointel
-from pointel.cli import output
-from pointel.cli.app import Flags, Json, Use, command, exit_on, failed, given
+from pointel.cli import flags, output
+from pointel.cli.app import Flags, GroupedFlags, Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
 from pointel.utils.logging import logger
 
@@ -35,11 +37,18 @@ def train(
     data: Path,
     /,
     *,
-    out: Path,
-    settings: Annotated["pointel.config.TrainSettings | None", Flags] = None,
+    out: Annotated[Path, Parameter(group=flags.COMMON)],
+    settings: Annotated["flags.TrainSettings | None", GroupedFlags] = None,
     json: Json = False,
 ) -> None:
-    """Train a classifier or segmenter on a folder or table of shapes, and score it."""
+    """Train a classifier or segmenter on a folder or table of shapes, and score it.
+
+    For example, with a folder of files for each class: `pointel train parts/ --out run`
+
+    Args:
+        data: A folder of shapes, or a table of files and labels.
+        out: The run folder to write.
+    """
     model = pointel.train(data, out, **given(settings))
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 
@@ -49,11 +58,18 @@ def pretrain(
     data: Path,
     /,
     *,
-    out: Path,
-    settings: Annotated["pointel.config.PretrainSettings | None", Flags] = None,
+    out: Annotated[Path, Parameter(group=flags.COMMON)],
+    settings: Annotated["flags.PretrainSettings | None", GroupedFlags] = None,
     json: Json = False,
 ) -> None:
-    """Train an encoder without labels."""
+    """Train an encoder without labels.
+
+    For example: `pointel pretrain scans/ --out encoder --minutes 30`
+
+    Args:
+        data: A folder or table of shapes.
+        out: The run folder to write.
+    """
     model = pointel.pretrain(data, out, **given(settings))
     output.emit([{"run": str(out), **model.metrics}], json, output.run)
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 import pointel
-from pointel.cli import output
-from pointel.cli.app import Flags, Json, Use, command, exit_on, failed, given
+from pointel.cli import flags, output
+from pointel.cli.app import GroupedFlags, Json, Use, command, exit_on, failed, given
 from pointel.errors import PointelError
 
 
@@ -74,7 +74,7 @@ def import_p2p(
     out: Path,
     classes: list[str] | None = None,
     overwrite: bool = False,
-    settings: Annotated["pointel.config.ModelSettings | None", Flags] = None,
+    settings: Annotated["flags.ModelSettings | None", GroupedFlags] = None,
     json: Json = False,
 ) -> None:
     """Make a run of a checkpoint that P2P's authors released. --model names its image model.

@@ -1,21 +1,24 @@
 """What a run saves about its model."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
-from pointel.config.base import Count, Fraction, Strict
+from pointel.config.base import Strict
+from pointel.errors import PointelError
+
+if TYPE_CHECKING:
+    from pointel.config.settings import ModelSettings
 
 Up = Literal["x", "y", "z"]
 Input = Literal["colour", "normals", "intensity", "size"]
 Objective = Literal["both", "imc", "cmc"]
-TaskName = Literal["classify", "segment", "pretrain"]
 Pooling = Literal["sum", "mean", "max"]
 PointCount = Annotated[int, Field(ge=16, le=65_536)]
 ImageSize = Annotated[int, Field(ge=16, le=1024)]
 PartId = Annotated[int, Field(gt=-(2**63), lt=2**63)]
 ViewGrid = tuple[Annotated[int, Field(ge=1, le=72)], Annotated[int, Field(ge=1, le=18)]]
-_Width = Annotated[int, Field(ge=16, le=4096, multiple_of=16)]
+Width = Annotated[int, Field(ge=16, le=4096, multiple_of=16)]
 
 _CHANNELS = {"colour": 3, "normals": 3, "intensity": 1, "size": 1}
 
@@ -38,64 +41,32 @@ class Preparation(Strict):
         return slice(start, start + _CHANNELS[name])
 
 
-class ViPFormerConfig(Strict):
-    """A ViPFormer's sizes. The defaults are the paper's small model."""
+class Architecture(Strict):
+    """The base of a model family's own settings.
 
-    dim: Annotated[int, Field(ge=8, le=4096)] = 256
-    heads: Count = 4
-    mlp_ratio: Annotated[int, Field(ge=1, le=16)] = 2
-    depth: Annotated[int, Field(ge=1, le=64)] = 9
-    groups: Annotated[int, Field(ge=2, le=4096)] = 128
-    density: Annotated[int, Field(ge=1, le=16)] = 1
-    neighbours: Annotated[int, Field(ge=2, le=1024)] = 32
-    patch_width: Annotated[int, Field(ge=1, le=1024)] = 64
-    cross_attention: bool = True
-    dropout: Fraction = 0
-    attention_dropout: Fraction = 0
-    image_size: ImageSize = 144
-    image_patch: Count = 12
-    head_width: _Width = 1024
+    Each field of a subclass is a keyword of `train`, a flag and a recipe's key, and is saved with
+    the run. The string under a field is its help.
 
-    @model_validator(mode="after")
-    def _divides(self) -> Self:
-        for whole, part in ("dim", "heads"), ("image_size", "image_patch"):
-            if getattr(self, whole) % getattr(self, part):
-                raise ValueError(
-                    f"{whole} ({getattr(self, whole)}) must be a multiple of "
-                    f"{part} ({getattr(self, part)})"
-                )
+    Attributes:
+        not_inherited: fields that belong to a training schedule, so `init` does not pass them on.
+        of_the_head: fields that `init` passes on only from a run of the same task.
+        must_match: fields that change what the weights mean without changing their shapes.
+    """
+
+    not_inherited: ClassVar[tuple[str, ...]] = ()
+    of_the_head: ClassVar[tuple[str, ...]] = ()
+    must_match: ClassVar[tuple[str, ...]] = ()
+
+    def check(self, settings: "ModelSettings") -> None:
+        """Raise `PointelError` if the family cannot work with the other settings."""
+
+    def for_image_model(self, name: str) -> Self:
+        """The defaults for the timm model `name`, in a family that is built on one."""
         return self
 
-
-class P2PConfig(Strict):
-    """The defaults are the paper's, for ModelNet40."""
-
-    image_size: ImageSize = 224
-    object_size: ImageSize | None = None
-    views: ViewGrid = (10, 4)
-    neighbours: Annotated[int, Field(ge=2, le=1024)] = 32
-    pooling: Pooling = "sum"
-    prompt_width: _Width = 64
-    head: Literal["linear", "mlp"] = "linear"
-    head_dropout: Fraction = 0.5
-    head_width: _Width = 256
-    view_stretch: Annotated[float, Field(ge=1)] = 1.5
-    drop_path: Fraction = 0
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        if (self.object_size or 0) > self.image_size:
-            raise ValueError(f"object_size must be at most image_size ({self.image_size})")
-        return self
-
-
-class ViewsConfig(Strict):
-    image_size: ImageSize = 112
-    views: ViewGrid = (4, 2)
-
-
-Architecture = ViPFormerConfig | P2PConfig | ViewsConfig
-_SIZE_OF: dict[str, type[Strict]] = {"p2p": P2PConfig, "views": ViewsConfig}
+    def with_views(self, views: ViewGrid) -> Self:
+        """The same for a trained model that is to look from another grid of views."""
+        raise PointelError("this model takes no views; leave out --views")
 
 
 class ImageModel(Strict):
@@ -125,8 +96,8 @@ class ModelConfig(Strict):
     """All that is needed to build a network and feed it. A segmenter's classes are its parts."""
 
     model: str
-    task: TaskName
-    architecture: Architecture
+    task: str
+    architecture: SerializeAsAny[Architecture]
     preparation: Preparation
     classes: tuple[str, ...] = ()
     objective: Objective | None = None
@@ -134,20 +105,8 @@ class ModelConfig(Strict):
     image_model: ImageModel | None = None
     parts: Parts | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _sized_by_family(cls, values: Any) -> Any:
-        if isinstance(size := values.get("architecture"), dict):
-            kind = _SIZE_OF.get(str(values.get("model")).partition(":")[0], ViPFormerConfig)
-            return values | {"architecture": kind.model_validate(size)}
-        return values
-
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        if (self.image_model is None) != isinstance(self.architecture, ViPFormerConfig):
-            raise ValueError("image_model does not fit the model")
-        if self.task == "segment" and len(self.parts.ids if self.parts else ()) != len(
-            self.classes
-        ):
+    def _parts_fit(self) -> Self:
+        if self.parts and len(self.parts.ids) != len(self.classes):
             raise ValueError("parts does not fit the classes")
         return self

@@ -1,25 +1,26 @@
 """Every setting, with its default and its limits. A recipe holds only differences from these."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pointel.config.base import Amount, Count, Fraction, Positive, Seed, Strict
-from pointel.config.model import Input, Objective, PartId, PointCount, Pooling, Up, ViewGrid
+from pointel.config.model import Input, Objective, PartId, PointCount, Up, ViewGrid
+from pointel.errors import PointelError
 
 Precision = Literal["auto", "float32", "bfloat16", "int16"]
 Perturbation = Literal["turned", "tumbled", "cropped", "noisy", "thinned"]
 
 
-class Hardware(Strict):
+class HardwareSettings(Strict):
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
     precision: Precision = "auto"
     """Of matrix products. auto is the fastest that the hardware has."""
 
 
-class UseSettings(Hardware):
+class UseSettings(HardwareSettings):
     up: Up | None = None
     """The files' up axis. Default: as given in training, or else the format's or layout's."""
     views: ViewGrid | None = None
@@ -29,6 +30,8 @@ class UseSettings(Hardware):
 
 
 class ModelSettings(UseSettings):
+    """The model and its inputs. `models.with_architectures` adds each family's own settings."""
+
     model: str = "vipformer-tiny"
     """vipformer-tiny, vipformer-small, vipformer-base, p2p:TIMM_NAME, views or views:TIMM_NAME."""
     points: PointCount = 1024
@@ -41,81 +44,28 @@ class ModelSettings(UseSettings):
     """What the model sees besides coordinates."""
     seed: Seed = 0
     """Seeds the weights, the order of shapes and the augmentation; not the splits."""
-    dim: int | None = None
-    """Token width. This and the sizes below default to the model's own."""
-    heads: int | None = None
-    """Attention heads."""
-    mlp_ratio: int | None = None
-    """Widening of each layer's MLP."""
-    depth: int | None = None
-    """Transformer layers."""
-    groups: int | None = None
-    """Patches in a shape."""
-    density: int | None = None
-    """Outside training, a shape has this many times as many patches."""
-    neighbours: int | None = None
-    """Points in a patch, or in an edge convolution."""
-    patch_width: int | None = None
-    """Width of the patch embedding's first layer; the next are twice and four times that."""
-    cross_attention: bool | None = None
-    """Whether the first layer attends to all points, as the released ViPFormer does."""
-    image_size: int | None = None
-    """Side of the images of p2p, views or pretraining, in pixels."""
-    image_patch: int | None = None
-    """Side of an image patch, in pixels."""
-    dropout: Fraction = 0
-    """Dropout on residual branches."""
-    attention_dropout: Fraction = 0
-    """Dropout on attention weights."""
-    head_width: int | None = None
-    """Width of the segmentation head."""
-    object_size: int | None = None
-    """Pixels that p2p's projection spans. Default: the whole image."""
-    pooling: Pooling | None = None
-    """How p2p joins the points that fall in one pixel. Default: sum."""
-    prompt_width: int | None = None
-    """Channels of p2p's point features and canvas."""
-    head: Literal["linear", "mlp"] | None = None
-    """p2p's class head. Default: linear."""
-    head_dropout: float | None = None
-    """Dropout in p2p's MLP head. Default: 0.5."""
-    view_stretch: float | None = None
-    """In training, p2p scales each axis of a view by between 1/this and this."""
-    drop_path: float | None = None
-    """Stochastic depth in p2p's image model."""
+
+    def require_points(self, least: int) -> None:
+        if self.points < least:
+            raise PointelError(f"points is {self.points}; {self.model} needs {least} or more")
 
 
-class FitSettings(ModelSettings):
-    """What `train` and `pretrain` share."""
+class DataSettings(Strict):
+    """Which shapes a run learns from, and which it holds out."""
 
-    model: str = "auto"
-    """auto, vipformer-tiny, vipformer-small, vipformer-base, p2p:TIMM_NAME, views[:TIMM_NAME]."""
-    recipe: str | Path | None = None
-    """A packaged recipe's name, or a TOML file of settings. Flags override it."""
-    init: Path | None = None
-    """A run whose encoder to start from."""
-    epochs: Annotated[int, Field(ge=0)] | None = None
-    """Passes over the data. Default: 20, or as many as make 300 steps."""
-    minutes: Positive | None = None
-    """Fit the whole command, schedule included, into this time."""
-    batch_size: Annotated[int, Field(ge=2)] = 64
-    """Shapes in a step, over all workers."""
     val_fraction: Fraction | None = None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
     test_fraction: Fraction = 0.2
     """Share set aside where the data has no test split."""
     skip_bad: bool = False
     """Leave out unreadable files, rather than stop."""
-    resume: bool = False
-    """Go on from the run's last checkpoint, with its settings."""
-    overwrite: bool = False
-    """Replace the run that is already in the output folder."""
-    self_contained: bool = False
-    """Keep the image model's weights in the run, so that it loads with no network."""
-    tensorboard: bool = False
-    """Also log to TensorBoard, in the run folder."""
-    report: bool = True
-    """Write report.html in the run folder at the end."""
+
+
+class OptimiserSettings(Strict):
+    """The optimiser and its learning-rate schedule."""
+
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    """Shapes in a step, over all workers."""
     optimiser: Literal["muon", "adamw"] = "muon"
     """muon trains weight matrices with Muon, and the rest with AdamW."""
     learning_rate: Amount = 8e-3
@@ -134,6 +84,11 @@ class FitSettings(ModelSettings):
     """Each cycle's peak, as a share of the one before."""
     clip: Positive | None = None
     """Largest norm of a step's gradient."""
+
+
+class AugmentationSettings(Strict):
+    """Random changes to the training shapes."""
+
     rotate: Literal["none", "yaw", "any"] = "yaw"
     """Random turns in training: none for aligned shapes, yaw about the up axis, or any."""
     scale: Annotated[float, Field(ge=1)] = 1
@@ -151,6 +106,29 @@ class FitSettings(ModelSettings):
     clutter: Fraction = 0
     """Largest share of points replaced by a floor and a piece of another shape."""
 
+
+class RunSettings(Strict):
+    """Where a run starts, how long it lasts, and what it writes."""
+
+    recipe: str | Path | None = None
+    """A packaged recipe's name, or a TOML file of settings. Flags override it."""
+    init: Path | None = None
+    """A run whose encoder to start from, or builtin."""
+    epochs: Annotated[int, Field(ge=0)] | None = None
+    """Passes over the data. Default: 20, or as many as make 300 steps."""
+    minutes: Positive | None = None
+    """Fit the whole command, schedule included, into this time."""
+    resume: bool = False
+    """Go on from the run's last checkpoint, with its settings."""
+    overwrite: bool = False
+    """Replace the run that is already in the output folder."""
+    self_contained: bool = False
+    """Keep the image model's weights in the run, so that it loads with no network."""
+    tensorboard: bool = False
+    """Also log to TensorBoard, in the run folder."""
+    report: bool = True
+    """Write report.html in the run folder at the end."""
+
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
         if self.epochs is not None and self.minutes is not None:
@@ -158,6 +136,20 @@ class FitSettings(ModelSettings):
         if self.resume and self.overwrite:
             raise ValueError("give resume or overwrite, not both")
         return self
+
+
+class FitSettings(
+    RunSettings, AugmentationSettings, OptimiserSettings, DataSettings, ModelSettings
+):
+    """What `train` and `pretrain` share. The groups are flat as keywords, flags and recipes."""
+
+    model: str = "auto"
+    """auto, builtin, vipformer-tiny, -small or -base, p2p:TIMM_NAME, views, or an added model."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def task(self) -> str: ...
 
 
 class TrainSettings(FitSettings):
@@ -188,6 +180,7 @@ class TrainSettings(FitSettings):
 
 
 class PretrainSettings(FitSettings):
+    task: ClassVar[str] = "pretrain"
     objective: Objective = "both"
     """imc contrasts two copies of a shape, cmc a shape with its image."""
     teacher: str | Path | None = None

@@ -23,6 +23,7 @@ class Dataset:
     cache: Cache
     preparation: Preparation
     labelling: Labelling | None
+    category: str | None = None  # of all its shapes, where the user names one
 
     @classmethod
     def open(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import FitSettings, Preparation, TrainSettings
+from pointel.config import AugmentationSettings, Preparation
 from pointel.ops import index_points
 from pointel.ops.render import normalise_images
 from pointel.utils.tensors import to_device
@@ -15,22 +15,23 @@ _LUMA = (0.299, 0.587, 0.114)
 _COLOUR_JITTER = 0.4
 
 
-def augment_points(batch: Tensor, settings: FitSettings, preparation: Preparation) -> Tensor:
+def augment_points(
+    batch: Tensor,
+    settings: AugmentationSettings,
+    preparation: Preparation,
+    renormalise: bool = False,
+) -> Tensor:
     """Prepared points [B, N, C], changed. Normals follow the points; other columns are kept.
 
-    A column past the preparation's holds labels, and is -1 for clutter.
+    A column past the preparation's holds labels, and is -1 for clutter. `renormalise` centres
+    and scales a cropped or cluttered shape again, as preparation would a scan of it.
     """
     batch = index_points(
         batch, _surviving_rows(batch[..., :3], settings.point_dropout, settings.crop)
     )
     if settings.clutter:
         _add_clutter(batch, settings.clutter, preparation.channels)
-    # A partial or cluttered scan is centred and scaled on all that it holds.
-    if (
-        (settings.crop or settings.clutter)
-        and preparation.normalise
-        and isinstance(settings, TrainSettings)
-    ):
+    if renormalise and preparation.normalise and (settings.crop or settings.clutter):
         points = batch[..., :3] - batch[..., :3].mean(1, keepdim=True)
         batch[..., :3] = points / points.norm(dim=2, keepdim=True).amax(1, True).clamp(min=1e-6)
     count = len(batch)

@@ -50,7 +50,7 @@ def _unseen(dataset: Dataset, model: Model, rows: np.ndarray) -> np.ndarray:
         raise PointelError(
             f"{dataset.path}: has no labelled shapes to score; add more of each class"
         )
-    seen = among(dataset, labels_seen(model.splits, bool(model.classes)))[rows]
+    seen = among(dataset, labels_seen(model.splits, model.task.is_supervised))[rows]
     if seen.all():
         logger.info("The model was trained on all of these shapes, so this score flatters it.")
     elif seen.any():

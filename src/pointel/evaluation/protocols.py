@@ -12,23 +12,13 @@ from torch.nn import functional as F
 from pointel.config import EvalSettings
 from pointel.data.dataset import Dataset
 from pointel.data.manifest import among, learned_from
-from pointel.data.parts import open_labelled
 from pointel.errors import PointelError
 from pointel.evaluation.held_out import probe_splits, rows_to_score
 from pointel.inference.model import Model
-from pointel.models.heads import Segmenter
 from pointel.runtime.batching import infer_rows
 from pointel.runtime.distributed import World
-from pointel.tasks.metrics import class_scores, head_scores, linear_svm
-from pointel.tasks.part_metrics import part_scores
-from pointel.tasks.segmentation import (
-    Choice,
-    category_places,
-    of_known_category,
-    tally_files,
-    tally_prepared,
-)
-from pointel.utils.logging import abridged
+from pointel.tasks.base import refuse_part_settings
+from pointel.tasks.metrics import class_scores, linear_svm
 
 _QUERIES = 20
 
@@ -39,25 +29,32 @@ class Episode(NamedTuple):
 
 
 def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> dict[str, Any]:
-    if settings.protocol == "test" and model.config.parts:
-        return _with_overlap(model, settings, *_parts(model, data, settings, world))
-    if given := [
-        k for k in ("label_field", "unlabelled", "category") if getattr(settings, k) is not None
-    ]:
-        raise PointelError(f"{given[0]} applies to a segmenter's own head; leave it out")
+    """Scores `model` on the held-out shapes of `data`, by the protocol that `settings` name."""
     if settings.protocol == "test":
         model.require_classes("be scored by its own head")
-    dataset = Dataset.open_checked(data, model.preparation, settings.skip_bad)
-    dataset.require_classes(1 if settings.protocol == "test" else 2)
-    protocol = {
-        "test": _own_head,
-        "linear": _linear,
-        "few-shot": _few_shot,
-        "retrieval": _retrieval,
-    }[settings.protocol]
-    rows, scores = protocol(model, dataset, settings, world)
-    scores |= _of_copies(dataset, rows, settings, lambda d: protocol(model, d, settings, world)[1])
-    return _with_overlap(model, settings, dataset, rows, scores)
+        dataset = model.task.open_data(data, model.preparation, settings)
+        rows = model.task.select(dataset, rows_to_score(dataset, model), settings)
+        infer = partial(infer_rows, world=world)
+
+        def score(shapes: Dataset) -> tuple[np.ndarray, dict[str, Any]]:
+            copies = shapes is not dataset
+            return rows, model.task.score(model.network, shapes, rows, infer, copies=copies).scores
+
+        scores = score(dataset)[1]
+        model.task.check_scores(scores, data)
+    else:
+        refuse_part_settings(settings)
+        dataset = Dataset.open_checked(data, model.preparation, settings.skip_bad)
+        dataset.require_classes()
+        probe = {"linear": _linear, "few-shot": _few_shot, "retrieval": _retrieval}
+
+        def score(shapes: Dataset) -> tuple[np.ndarray, dict[str, Any]]:
+            return probe[settings.protocol](model, shapes, settings, world)
+
+        rows, scores = score(dataset)
+    scores |= _of_copies(dataset, rows, settings, lambda copies: score(copies)[1])
+    seen = int(among(dataset, learned_from(model.splits))[rows].sum())
+    return {"protocol": settings.protocol, **scores, "seen_in_training": seen}
 
 
 def _of_copies(
@@ -80,55 +77,6 @@ def _of_copies(
             for kind, scores in found.items()
         }
     }
-
-
-def _with_overlap(
-    model: Model, settings: EvalSettings, dataset: Dataset, rows: np.ndarray, scores: dict[str, Any]
-) -> dict[str, Any]:
-    seen = int(among(dataset, learned_from(model.splits))[rows].sum())
-    return {"protocol": settings.protocol, **scores, "seen_in_training": seen}
-
-
-def _parts(
-    model: Model, data: Path, settings: EvalSettings, world: World
-) -> tuple[Dataset, np.ndarray, dict[str, Any]]:
-    parts, network = model.config.parts, model.network
-    assert parts and isinstance(network, Segmenter)
-    given = {"field": settings.label_field, "unlabelled": settings.unlabelled}
-    labelling = parts.labelling.model_copy(update={k: v for k, v in given.items() if v is not None})
-    dataset, _ = open_labelled(data, model.preparation, labelling, settings.skip_bad)
-    rows = rows_to_score(dataset, model)
-    rows = rows if settings.category else of_known_category(parts, dataset, rows)
-    categories = category_places(parts, dataset, rows, settings.category)
-    infer = partial(infer_rows, world=world)
-    tallies = tally_files(infer, network, parts, dataset, rows, categories)
-    scores = part_scores(tallies, model.classes)
-    if scores["unknown_points"] == scores["points"]:
-        raise PointelError(
-            f"{data}: has none of the model's part ids, {abridged(parts.ids)}; check --label-field"
-        )
-
-    def of_copies(copies: Dataset) -> dict[str, Any]:
-        choices = infer(Choice(network), copies.cache, rows, categories)
-        found = tally_prepared(choices, parts, copies, rows, categories)
-        return part_scores(found, model.classes)
-
-    return dataset, rows, scores | _of_copies(dataset, rows, settings, of_copies)
-
-
-def _own_head(
-    model: Model, dataset: Dataset, settings: EvalSettings, world: World
-) -> tuple[np.ndarray, dict[str, Any]]:
-    rows = rows_to_score(dataset, model)
-    places = {name: place for place, name in enumerate(model.classes)}
-    labels = [dataset.classes[label] for label in dataset.labels[rows]]
-    if unknown := sorted(set(labels) - places.keys()):
-        raise PointelError(
-            f"{dataset.path}: has classes that the model does not know: {abridged(unknown)}; "
-            f"it knows {abridged(model.classes)}. For other classes, use --protocol linear"
-        )
-    logits = infer_rows(model.network, dataset.cache, rows, world=world)
-    return rows, head_scores(np.array([places[name] for name in labels]), logits, model.classes)
 
 
 def _embedded_splits(model: Model, dataset: Dataset, world: World) -> list[np.ndarray]:

@@ -9,13 +9,15 @@ from typing import Any
 from torch import Tensor
 
 from pointel import models
-from pointel.config import ModelSettings, P2PConfig, validated
+from pointel.config import ModelSettings, validated
 from pointel.data.layouts.hdf5 import SCANOBJECTNN
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.backbones.weights import load_safely
+from pointel.models.p2p.config import P2PConfig
 from pointel.runtime.checkpoint import write_tensors
 from pointel.runtime.run_dir import RunFolder
+from pointel.tasks import build_network, task_of
 
 _MODELNET40 = (
     "airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser "
@@ -60,13 +62,16 @@ def import_p2p(
         # Kept in the run, as the authors' image models are not all on the hub.
         write_tensors(file := Path(scratch) / "image-model.safetensors", image_model)
         found = {"head": "linear" if "head.weight" in own else "mlp", "weights": file}
-        settings = validated(ModelSettings, _THEIR_HEADING | usual | dict(given) | found)
-        if not isinstance(models.preset(settings.model).architecture, P2PConfig):
+        settings = validated(
+            models.with_architectures(ModelSettings), _THEIR_HEADING | usual | dict(given) | found
+        )
+        if not isinstance(models.model_spec(settings.model).architecture, P2PConfig):
             raise PointelError(
                 f"model is {settings.model!r}; name the checkpoint's as p2p:TIMM_NAME"
             )
         try:
-            config, network = models.build(models.plan(settings, classes))
+            task = task_of(models.model_config(settings, "classify"))
+            config, network = build_network(task.for_classes(classes, {}))
             kept = {k: v for k, v in network.state_dict().items() if ".backbone." in k}
             network.load_state_dict(own | kept)
         except (RuntimeError, PointelError) as error:

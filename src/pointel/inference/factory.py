@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pointel import models
-from pointel.config import ModelSettings, Parts, UseSettings, validated
+from pointel.config import ModelSettings, UseSettings, validated
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.runtime.run_dir import RunFolder
-from pointel.utils.logging import abridged, first_line
+from pointel.tasks import build_network, default_settings, task_of
+from pointel.utils.logging import first_line
 
 _HUB_ID = re.compile(r"(?:hf:)?(?P<id>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w./-]+))?")
 
@@ -23,26 +24,11 @@ def create(
     categories: Mapping[str, Sequence[str]],
     given: Mapping[str, Any],
 ) -> Model:
-    if task not in ("classify", "segment", "pretrain"):
-        raise PointelError(f"unknown task {task!r}; choose classify, segment or pretrain")
-    if categories and task != "segment":
-        raise PointelError('categories apply to task="segment"; leave them out')
-    usual = models.defaults(name, task)
-    own = {key: value for key, value in usual.items() if key in ModelSettings.model_fields}
-    settings = validated(ModelSettings, own | dict(given) | {"model": name})
-    objective = usual.get("objective", "both") if task == "pretrain" else None
-    parts = _parts(classes, categories) if task == "segment" else None
-    config = models.plan(settings, classes, objective, parts)
-    return Model(*models.build(config, settings.seed, settings.precision), settings.device)
-
-
-def _parts(names: Sequence[str], categories: Mapping[str, Sequence[str]]) -> Parts:
-    places = {}
-    for category, own in categories.items():
-        if not own or not set(map(str, own)) <= set(names):
-            raise PointelError(f"category {category!r} needs some of the parts {abridged(names)}")
-        places[category] = tuple(sorted({names.index(str(part)) for part in own}))
-    return Parts(ids=tuple(range(len(names))), categories=places)
+    kind = models.with_architectures(ModelSettings)
+    usual = {k: v for k, v in default_settings(name, task).items() if k in kind.model_fields}
+    settings = validated(kind, usual | models.flattened(given) | {"model": name})
+    config = task_of(models.model_config(settings, task)).for_classes(classes, categories)
+    return Model(*build_network(config, settings.seed, settings.precision), settings.device)
 
 
 def resolve(model: Model | str | os.PathLike[str], given: Mapping[str, Any]) -> Model:
@@ -56,10 +42,9 @@ def resolve(model: Model | str | os.PathLike[str], given: Mapping[str, Any]) -> 
 def load(name: str, given: Mapping[str, Any]) -> Model:
     use, folder = validated(UseSettings, given), RunFolder(Path(name))
     if not folder.config.exists():
-        family = name.partition(":")[0]
-        if family == "views":
-            return create(name, "pretrain", (), {}, given)
-        if family in models.MODELS:
+        if spec := models.find_model(name):
+            if spec.pretrained:
+                return create(name, "pretrain", (), {}, given)
             raise PointelError(
                 f"{name}: needs training, so give the run that `pointel train --model {name}` makes"
             )

@@ -21,7 +21,8 @@ from pointel.models.base import ViewEncoder
 from pointel.models.heads import Network, Segmenter
 from pointel.runtime.batching import evaluating, infer
 from pointel.runtime.device import choose_device
-from pointel.runtime.run_dir import RunFolder, RunMetadata
+from pointel.runtime.run_dir import RunFolder, RunMetadata, require_loadable
+from pointel.tasks import task_of
 
 OnError = Callable[[str, PointelError], None]
 _SHAPES_AT_ONCE = 256
@@ -53,7 +54,7 @@ class Model:
         up: Up | None = None,
         folder: RunFolder | None = None,
     ) -> None:
-        self.config, self._folder = config, folder
+        self.config, self.task, self._folder = config, task_of(config), folder
         self.network = network.to(choose_device(device)).eval()
         saved = config.preparation
         self.preparation: Preparation = saved.model_copy(update={"up": up or saved.up})
@@ -162,6 +163,7 @@ class Model:
         if self_contained is None:
             self_contained = self.is_self_contained
         folder.check_free(overwrite)
+        require_loadable(self.config, self.network, folder.path)
         with folder.claimed():
             folder.check_free(overwrite)
             folder.begin(self.config, RunMetadata({}), splits, self_contained)
@@ -169,7 +171,7 @@ class Model:
             folder.finish(self.network, {})
 
     def require_classes(self, purpose: str) -> None:
-        if not self.classes:
+        if not self.task.is_supervised:
             if self.network.encoder.is_frozen:
                 raise PointelError(
                     f"{self._name}: knows no classes, so it cannot {purpose}; fit them with "

@@ -13,7 +13,8 @@ from pointel.errors import PointelError
 from pointel.models.heads import Segmenter
 from pointel.ops.closest import closest
 from pointel.runtime.batching import infer
-from pointel.tasks.segmentation import Choice, category_place
+from pointel.tasks.categories import category_index
+from pointel.tasks.segmentation import TopPart
 
 _SHAPES_AT_ONCE, _ROWS_AT_ONCE = 32, 1_000_000
 
@@ -47,11 +48,11 @@ def segment(
     """The network labels the prepared points, and each row takes the label of the closest."""
     parts = config.parts
     assert parts
-    place = category_place(parts, category)
+    place = category_index(parts, category)
     ids, names = np.array([*parts.ids, parts.labelling.unlabelled]), config.classes
     for batch in _batches(sources, preparation, on_error):
         points = np.stack([taken.points for _, _, taken in batch])
-        choices = infer(Choice(network), points, np.full(len(batch), place))
+        choices = infer(TopPart(network), points, np.full(len(batch), place))
         for (name, shape, taken), choice in zip(batch, choices):
             # A row with no anchor is -1, which picks what is appended here.
             places = np.append(choice[:, 0].astype(np.intp), len(names))

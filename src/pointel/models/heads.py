@@ -19,6 +19,7 @@ def mlp_head(*widths: int, bias: bool) -> nn.Sequential:
 
 
 def narrowing_head(encoder: Encoder, classes: int) -> nn.Sequential:
+    """ViPFormer's class head, which halves the width twice."""
     return mlp_head(
         encoder.num_features,
         encoder.num_features // 2,
@@ -26,6 +27,10 @@ def narrowing_head(encoder: Encoder, classes: int) -> nn.Sequential:
         classes,
         bias=True,
     )
+
+
+def linear_head(encoder: Encoder, classes: int) -> nn.Linear:
+    return nn.Linear(encoder.num_features, classes)
 
 
 def output_adapter(encoder: Encoder) -> nn.Sequential:
@@ -42,11 +47,14 @@ class Classifier(nn.Module):
         self.encoder, self.head = encoder, head
 
     def forward(self, points: Tensor) -> Tensor:
-        votes = self.encoder.votes(points)
+        return self.logits_of(self.encoder.votes(points))
+
+    def logits_of(self, votes: Tensor) -> Tensor:
+        """The mean, over views, of the head's logits for features [B, V, num_features]."""
         return self.head(votes.flatten(0, 1)).unflatten(0, votes.shape[:2]).mean(1)
 
     @torch.no_grad()
-    def sharpen(self, factor: float) -> None:
+    def scale_logits(self, factor: float) -> None:
         """Multiply the logits. It is done in the weights, so that an export has it too."""
         *_, last = (layer for layer in self.head.modules() if isinstance(layer, nn.Linear))
         for value in last.parameters():
@@ -56,7 +64,7 @@ class Classifier(nn.Module):
 class Segmenter(nn.Module, ABC):
     """Prepared points [B, N, C] -> part logits [B, N, parts].
 
-    One that knows several categories also takes each shape's, as its place among them [B].
+    One that knows several categories also takes each shape's, as its index among them [B].
     The parts of other categories get the logit `RULED_OUT`.
     """
 
@@ -68,11 +76,11 @@ class Segmenter(nn.Module, ABC):
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         owned = list(parts.categories.values()) or [tuple(range(len(parts.ids)))]
-        allowed = [[place in own for place in range(len(parts.ids))] for own in owned]
+        allowed = [[index in own for index in range(len(parts.ids))] for own in owned]
         self.register_buffer("allowed", torch.tensor(allowed), persistent=False)
         self.register_buffer("sharpness", torch.ones(()))
 
-    def sharpen(self, factor: float) -> None:
+    def scale_logits(self, factor: float) -> None:
         """Multiply the logits."""
         self.sharpness *= factor
 

@@ -15,11 +15,6 @@ Figure = dict[str, Any]
 LEAST_MAPPED, MOST_CONFUSED = 5, 60
 _BLUE, _LONGEST_LABEL, _MOST_LABELS = "#0072b2", 22, 50
 _LOSSES = {"loss": "loss", "imc": "IMC", "cmc": "CMC"}
-VALIDATION = {
-    "val_accuracy": "Validation accuracy",
-    "val_instance_miou": "Validation instance mIoU",
-    "probe_accuracy": "Linear probe accuracy",
-}
 _SHARES = {"tickformat": ".1~%", "autorangeoptions": {"clipmin": 0, "clipmax": 1.01}}
 _OTHERS = {"spread": "Spread of embeddings", "rank": "Rank of embeddings"}
 
@@ -30,10 +25,12 @@ def literal(name: str, most: int | None = None) -> str:
     return html.escape(name[: most - 1] + "…" if most and len(name) > most else name, quote=False)
 
 
-def curves(history: Sequence[Mapping[str, float]], chosen: float | None) -> dict[str, Figure]:
-    """By title. A dotted line marks the epoch whose weights were kept."""
+def curves(
+    history: Sequence[Mapping[str, float]], chosen: float | None, scores: Mapping[str, str]
+) -> dict[str, Figure]:
+    """By title. `scores` names the validation scores, and a dotted line marks the kept epoch."""
     panels = {"Training loss": _LOSSES}
-    for key, title in (VALIDATION | _OTHERS | {"learning_rate": "Learning rate"}).items():
+    for key, title in {**scores, **_OTHERS, "learning_rate": "Learning rate"}.items():
         panels[title] = {key: title}
     line = {"type": "line", "x0": chosen, "x1": chosen, "yref": "paper", "y0": 0, "y1": 1}
     marks = [line | {"line": {"dash": "dot", "width": 1, "color": "#667"}}] if chosen else []
@@ -41,7 +38,7 @@ def curves(history: Sequence[Mapping[str, float]], chosen: float | None) -> dict
     for title, series in panels.items():
         drawn = (_curve(history, *pair, tint) for pair, tint in zip(series.items(), colours(3)))
         if traces := [trace for trace in drawn if trace["x"]]:
-            is_share = bool(series.keys() & VALIDATION.keys())
+            is_share = any(key.endswith(("accuracy", "miou")) for key in series)
             layout = {
                 "xaxis": {"title": {"text": "epoch"}, "rangemode": "tozero"},
                 "yaxis": _SHARES if is_share else {"tickformat": ".3~g"},

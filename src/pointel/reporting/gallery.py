@@ -8,14 +8,13 @@ from pointel.data.inputs import Source
 from pointel.inference.model import Model
 from pointel.inference.view_images import sheet
 from pointel.reporting import drawing
-from pointel.reporting.budget import Budget
+from pointel.reporting.budget import ReportBudget
 from pointel.reporting.evidence import Scored
 from pointel.reporting.shapes import Shapes
-from pointel.tasks.classification import ClassOutputs
-from pointel.tasks.segmentation import PartOutputs
+from pointel.tasks.base import Example
 from pointel.utils.part_ids import indices_of
 
-_MOST_TILES, _LEAST_TILES = 16, 8
+_UNSCORED_TILES = 8
 _IMAGED_SHAPES, _MOST_VIEWS, _LARGEST_VIEW = 4, 6, 224
 
 
@@ -32,22 +31,20 @@ class Tile(NamedTuple):
 
 def tiles(model: Model, shapes: Shapes, scored: Scored | None) -> list[Tile]:
     if scored is None:
-        return [_tile(shapes, shape) for shape in shapes.present[:_LEAST_TILES]]
-    if isinstance(scored.outputs, PartOutputs):
-        return _part_tiles(model, shapes, scored.shapes, scored.outputs)
-    return _class_tiles(model, shapes, scored.shapes, scored.outputs)
+        return [_tile(shapes, shape) for shape in shapes.present[:_UNSCORED_TILES]]
+    examples = model.task.examples(scored.outputs, scored.labels)
+    return [_example_tile(model, shapes, scored.shapes[each.position], each) for each in examples]
 
 
 def mistaken(model: Model, shapes: Shapes, scored: Scored | None) -> np.ndarray:
     """For every shape of the split, whether it is known to be given the wrong class."""
     wrong = np.zeros(len(shapes.names), bool)
-    if scored and isinstance(scored.outputs, ClassOutputs):
-        truth = shapes.places(model.classes)[scored.shapes]
-        wrong[scored.shapes] = scored.outputs.predicted != truth
+    if scored:
+        wrong[scored.shapes] = model.task.mistakes(scored.outputs, scored.labels)
     return wrong
 
 
-def seen_images(model: Model, shapes: Shapes, budget: Budget) -> list[dict[str, Any]]:
+def seen_images(model: Model, shapes: Shapes, budget: ReportBudget) -> list[dict[str, Any]]:
     """For a few shapes, some of the views that the image model is shown."""
     dataset = shapes.dataset
 
@@ -65,36 +62,15 @@ def seen_images(model: Model, shapes: Shapes, budget: Budget) -> list[dict[str, 
     return [one for some in rounds for one in some]
 
 
-def _class_tiles(model: Model, shapes: Shapes, done: np.ndarray, out: ClassOutputs) -> list[Tile]:
-    """The surest mistakes and, where those are few, the least sure right answers."""
-    wrong = out.predicted != shapes.places(model.classes)[done]
-    order = np.where(wrong, -out.probability, out.probability).argsort(stable=True)
-    return [
-        _tile(
-            shapes,
-            done[at],
-            f"predicted {model.classes[out.predicted[at]]}, {out.probability[at]:.0%}",
-            bool(wrong[at]),
-        )
-        for at in order[: np.clip(wrong.sum(), _LEAST_TILES, _MOST_TILES)]
-    ]
-
-
-def _part_tiles(model: Model, shapes: Shapes, done: np.ndarray, out: PartOutputs) -> list[Tile]:
-    assert model.config.parts
-    ids, made = np.array(model.config.parts.ids), []
-    ranks = out.miou.argsort(stable=True).tolist()
-    standing = {ranks[len(ranks) // 2]: ", the median", ranks[-1]: ", the best"}
-    for at, predicted in zip(out.kept.tolist(), out.predicted):
-        shape, verdict = done[at], f"mIoU {out.miou[at]:.1%}{standing.get(at, '')}"
-        picture = cloud = None
-        if shapes.dataset and shapes.rows[shape] >= 0:
-            (points,), (labels,) = shapes.dataset.cache.take_labelled(shapes.rows[[shape]])
-            truth = indices_of(labels, ids)
-            picture = drawing.picture(points, (truth >= 0) & (truth != predicted))
-            cloud = drawing.cloud(points, truth=truth, predicted=predicted)
-        made.append(Tile(shapes.names[shape], shapes.labels[shape], verdict, False, picture, cloud))
-    return made
+def _example_tile(model: Model, shapes: Shapes, shape: int, example: Example) -> Tile:
+    predicted, parts, dataset = example.point_labels, model.config.parts, shapes.dataset
+    if predicted is None or not (parts and dataset) or shapes.rows[shape] < 0:
+        return _tile(shapes, shape, example.caption, example.is_wrong)
+    (points,), (labels,) = dataset.cache.take_labelled(shapes.rows[[shape]])
+    targets = indices_of(labels, np.array(parts.ids))
+    picture = drawing.picture(points, (targets >= 0) & (targets != predicted))
+    cloud = drawing.cloud(points, truth=targets, predicted=predicted)
+    return Tile(shapes.names[shape], shapes.labels[shape], example.caption, False, picture, cloud)
 
 
 def _tile(shapes: Shapes, shape: int, verdict: str = "", is_wrong: bool = False) -> Tile:

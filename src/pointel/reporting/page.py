@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from pointel.utils.fs import write_text
 from pointel.utils.logging import printable
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_TASK_TEMPLATES = Path(__file__).parents[1] / "tasks/templates"
 
 
 def require_page_name(out: Path) -> None:
@@ -27,8 +28,18 @@ def asset(name: str) -> str:
 
 
 def write_page(out: Path, template: str, scripts: Sequence[str] = (), **values: Any) -> None:
+    page = _environment().get_template(template)
+    write_text(out, PAGE_START + page.render(values, scripts=scripts, policy=_policy(scripts)))
+
+
+def render_sections(template: str, values: Mapping[str, Any]) -> Any:
+    """The template's `{% set %}` blocks, rendered, as attributes."""
+    return _environment().get_template(template).make_module(dict(values))
+
+
+def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
+        loader=FileSystemLoader([_TEMPLATES, _TASK_TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -36,8 +47,7 @@ def write_page(out: Path, template: str, scripts: Sequence[str] = (), **values: 
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
-    page = environment.get_template(template)
-    write_text(out, PAGE_START + page.render(values, scripts=scripts, policy=_policy(scripts)))
+    return environment
 
 
 def _policy(scripts: Sequence[str]) -> str:

@@ -15,11 +15,10 @@ from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.base import ViewEncoder
 from pointel.reporting import charts, drawing, evidence, gallery, tables
-from pointel.reporting.budget import Budget
-from pointel.reporting.page import asset, require_page_name, write_page
+from pointel.reporting.budget import ReportBudget
+from pointel.reporting.page import asset, render_sections, require_page_name, write_page
 from pointel.reporting.shapes import find_shapes, open_data, require_some
 from pointel.runtime.run_dir import RunFolder
-from pointel.tasks.segmentation import PartOutputs
 from pointel.utils.logging import logger
 
 _NAME_THE_DATA = "Name it with `pointel report RUN --data DATA`."
@@ -42,7 +41,9 @@ def write_report(
             notes.append(f"The data is no longer at {recorded}, so no shape is drawn.")
     elif not data:
         notes.append("The run does not record where its data is, so no shape is drawn.")
-    report = _Report(model, folder, dataset, Budget(), [f"{n} {_NAME_THE_DATA}" for n in notes])
+    report = _Report(
+        model, folder, dataset, ReportBudget(), [f"{n} {_NAME_THE_DATA}" for n in notes]
+    )
     if data:
         require_some(report.shapes, data, run)
     report.write(out)
@@ -52,7 +53,7 @@ def write_report(
 
 
 def report_after_training(
-    model: Model, folder: RunFolder, dataset: Dataset, budget: Budget
+    model: Model, folder: RunFolder, dataset: Dataset, budget: ReportBudget
 ) -> None:
     try:
         out = _destination(folder, None)
@@ -80,7 +81,7 @@ class _Report:
         model: Model,
         folder: RunFolder,
         dataset: Dataset | None,
-        budget: Budget,
+        budget: ReportBudget,
         notes: list[str],
     ) -> None:
         self.model, self.folder, self.budget, self.notes = model, folder, budget, notes
@@ -109,19 +110,25 @@ class _Report:
             )
         tiles = gallery.tiles(model, shapes, scored)
         wrong = gallery.mistaken(model, shapes, scored)
-        values = {
+        looked_at = len(scored.shapes) if scored else 0
+        of_all = f" of the {len(shapes.names):,}" if looked_at < len(shapes.names) else ""
+        values: dict[str, Any] = {
             "title": self.folder.path.resolve().name,
             "config": model.config,
             "origin": self.origin,
+            "is_supervised": model.task.is_supervised,
+            "is_frozen": model.network.encoder.is_frozen,
             "metrics": model.metrics,
             "num_views": model.network.encoder.num_views,
             "shapes": shapes,
             "scores": scores,
-            "looked_at": len(scored.shapes) if scored else 0,
+            "looked_at": looked_at,
+            "among": f"{looked_at:,}{of_all} {shapes.kind} shapes",
             "mistakes": int(wrong.sum()),
             "headlines": tables.headlines(model, scores, shapes.kind),
             "curves": self._curves(),
-            "confusion": self._confusion(scores) if scores and "confusion" in scores else None,
+            "draw_confusion": self._confusion,
+            "draw": self._add,
             "maps": self._maps(scored, wrong),
             "tiles": tiles,
             "images": images,
@@ -137,6 +144,8 @@ class _Report:
             "colours": {"parts": values["part_colours"], "wrong": drawing.WRONG},
             "pose": [drawing.AZIMUTH, drawing.ELEVATION],
         }
+        # A task's template adds its figures as it is rendered, so it goes first.
+        values["sections"] = render_sections(f"{model.task.name}.html", values)
         scripts = [asset("viewer.js"), *([get_plotlyjs(), asset("charts.js")] * bool(self.figures))]
         write_page(out, "report.html", scripts, notes=self.notes, embedded=embedded, **values)
 
@@ -155,7 +164,7 @@ class _Report:
         history, chosen = [], self.model.metrics.get("chosen") or {}
         with self._or_note("The learning curves are left out"):
             history = self.folder.read_history()
-        drawn = charts.curves(history, chosen.get("epoch"))
+        drawn = charts.curves(history, chosen.get("epoch"), self.model.task.score_titles)
         return {title: self._add(figure) for title, figure in drawn.items()}
 
     def _confusion(self, scores: dict[str, Any]) -> dict[str, Any]:
@@ -197,12 +206,13 @@ class _Report:
                     + ". `pointel report` allows more than training does."
                 )
             return None
-        names, places = [shapes.names[shape] for shape in own], shapes.places(shapes.classes)
+        names, places = [shapes.names[shape] for shape in own], shapes.indices(shapes.classes)
         figure = charts.feature_map(
             features.values, names, places[own], shapes.classes, crossed[own]
         )
-        if scored and isinstance(scored.outputs, PartOutputs) and len(figure["data"]) == 1:
-            mious = np.full(len(shapes.names), np.nan)
-            mious[scored.shapes] = scored.outputs.miou
-            charts.shade(figure, mious[own])
+        each = self.model.task.shape_scores(scored.outputs) if scored else None
+        if scored and each is not None and len(figure["data"]) == 1:
+            shades = np.full(len(shapes.names), np.nan)
+            shades[scored.shapes] = each
+            charts.shade(figure, shades[own])
         return {"title": title, "count": len(own), "figure": self._add(figure)}

@@ -11,7 +11,7 @@ from pointel.data.manifest import make_manifest
 from pointel.data.splits import Splits
 from pointel.errors import PointelError
 from pointel.inference.model import Model
-from pointel.tasks.classification import in_turns
+from pointel.tasks.classification import round_robin
 
 _SPLITS = {"test": "test", "val": "validation", "train": "training"}
 
@@ -35,15 +35,15 @@ class Shapes:
     def classes(self) -> list[str]:
         return sorted({label for label in self.labels if label is not None})
 
-    def places(self, classes: list[str]) -> np.ndarray:
-        """Each shape's label as its place among `classes`, or -1."""
-        known: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
+    def indices(self, classes: list[str]) -> np.ndarray:
+        """Each shape's label as its index among `classes`, or -1."""
+        known: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
         return np.array([known.get(label, -1) for label in self.labels], np.int64)
 
     @cached_property
     def present(self) -> np.ndarray:
         """The shapes that can be read, ordered so that any first few cover the classes."""
-        return in_turns(np.flatnonzero(self.rows >= 0), self.places(self.classes))
+        return round_robin(np.flatnonzero(self.rows >= 0), self.indices(self.classes))
 
     def points(self, shapes: np.ndarray) -> np.ndarray:
         assert self.dataset
@@ -51,8 +51,7 @@ class Shapes:
 
 
 def open_data(model: Model, path: Path) -> Dataset:
-    parts = model.config.parts
-    return Dataset.open(path, model.config.preparation, parts.labelling if parts else None)
+    return model.task.open_data(path, model.config.preparation)
 
 
 def find_shapes(model: Model, dataset: Dataset | None) -> Shapes:

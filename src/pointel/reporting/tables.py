@@ -1,56 +1,22 @@
 """The report's numbers, and the settings and data behind them."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pointel.data.manifest import Manifest
 from pointel.data.splits import Splits
 from pointel.inference.model import Model
-from pointel.reporting.charts import VALIDATION
+from pointel.tasks.base import Headline
 
 _MOST_PAIRS = 8
-_CONVENTIONS = {
-    "present-parts": "parts in truth or prediction",
-    "shapenetpart": "ShapeNetPart's convention",
-}
 
 
-class Headline(NamedTuple):
-    title: str
-    value: str
-    basis: str
-
-
-def headlines(model: Model, scores: Mapping[str, Any] | None, kind: str) -> list[Headline]:
-    found, metrics = [], model.metrics
-    if scores:
-        shapes = f"{scores['count']:,} {kind} shapes"
-        if model.config.parts:
-            convention = _CONVENTIONS.get(
-                scores.get("miou_convention", ""), "absent parts count as 1"
-            )
-            bases = {
-                "instance_miou": ("Instance mIoU", f"mean over {shapes}; {convention}"),
-                "class_miou": ("Class mIoU", "mean over object categories"),
-                "accuracy": ("Point accuracy", f"of {scores['points']:,} labelled points"),
-            }
-        else:
-            low, high = _wilson(scores["accuracy"], scores["count"])
-            classes = len(scores["per_class_accuracy"])
-            bases = {
-                "accuracy": ("Accuracy", f"{shapes}; 95% interval {low:.1%} to {high:.1%}"),
-                "mean_class_accuracy": ("Mean class accuracy", f"mean over {classes:,} classes"),
-            }
-        found += [Headline(title, f"{scores[k]:.1%}", basis) for k, (title, basis) in bases.items()]
-    chosen = metrics.get("chosen") or {}
-    at = f"at epoch {chosen.get('epoch', 0):g}, whose weights were kept"
-    found += [Headline(v, f"{chosen[k]:.1%}", at) for k, v in VALIDATION.items() if k in chosen]
-    if not model.classes and "loss" in chosen:
-        found.append(Headline("Contrastive loss", f"{chosen['loss']:.2f}", at))
+def headlines(model: Model, scores: dict[str, Any] | None, kind: str) -> list[Headline]:
+    metrics, shapes = model.metrics, f"{scores['count']:,} {kind} shapes" if scores else ""
+    found = model.task.headlines(scores, metrics.get("chosen") or {}, shapes)
     if "seconds" in metrics:
         work = f"{metrics['epochs']:g} epochs, {metrics['steps']:,} steps"
         work = "the head alone, solved for" if model.network.encoder.is_frozen else work
@@ -116,11 +82,3 @@ def _duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def _wilson(share: float, count: int) -> tuple[float, float]:
-    prior = 1.96**2 / count
-    reach = math.sqrt(prior * share * (1 - share) + prior**2 / 4)
-    return max(0, share + prior / 2 - reach) / (1 + prior), (share + prior / 2 + reach) / (
-        1 + prior
-    )

@@ -11,19 +11,22 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from pointel.config import ImageModel, ModelConfig, UseSettings, validated
+from pointel.config import ImageModel, ModelConfig, UseSettings
 from pointel.data.manifest import Manifest, ManifestEntry
 from pointel.errors import PointelError
-from pointel.models import adapted, build
+from pointel.models import adapted, parse_config
 from pointel.models.backbones.backbone import load_trained, trained_weights
 from pointel.models.backbones.weights import fetch, weights_hash
 from pointel.models.heads import Network
 from pointel.runtime.checkpoint import read_tensors, write_tensors
+from pointel.tasks import build_network
 from pointel.utils.fs import write_text, writing
-from pointel.utils.logging import logger
+from pointel.utils.logging import abridged, first_line, logger
 
 FORMAT_VERSION = 2
+BUILTIN = Path(__file__).parents[1] / "models/builtin/weights"  # the packaged encoder's run
 PAGE_START = "<!doctype html><!-- written by pointel -->"
 _RESTORE = "restore it from a copy, or train again with --overwrite"
 
@@ -62,6 +65,16 @@ class RunFolder:
             self.image_model,
             self.outputs,
         ]
+
+    @classmethod
+    def named(cls, path: Path) -> "RunFolder":
+        """The run at `path`, where "builtin" is the packaged encoder unless a run has that name."""
+        return cls(BUILTIN if str(path) == "builtin" and not cls(path).config.exists() else path)
+
+    @property
+    def name(self) -> str:
+        """What `named` takes to find this run again."""
+        return "builtin" if self.path == BUILTIN else str(self.path)
 
     @property
     def is_finished(self) -> bool:
@@ -121,6 +134,7 @@ class RunFolder:
         self_contained: bool = False,
     ) -> None:
         """A finished run that is here is kept in `replaced` until the new one is finished."""
+        _require_readable(config, self.path)
         published, source = None, config.image_model
         given = Path(source.file) if source and source.file else None
         is_own = given and given.resolve() == self.image_model.resolve()
@@ -136,7 +150,11 @@ class RunFolder:
             for file in files:
                 file.unlink(missing_ok=True)
             shutil.rmtree(self.tensorboard, ignore_errors=True)
-        stored = {"format_version": FORMAT_VERSION, **config.model_dump(), **origin._asdict()}
+        stored = {
+            "format_version": FORMAT_VERSION,
+            **config.model_dump(mode="json"),
+            **origin._asdict(),
+        }
         write_text(self.config, json.dumps(stored, indent=2) + "\n")
         write_text(self.splits, json.dumps(record) + "\n")
         if published:
@@ -183,7 +201,7 @@ class RunFolder:
                 f"{self.path}: has format version {version}, and this pointel reads up to "
                 f"{FORMAT_VERSION}; upgrade pointel"
             )
-        return validated(ModelConfig, stored, f"{self.config} is damaged"), origin
+        return parse_config(stored, self.config), origin
 
     def image_model_file(self, source: ImageModel | None) -> Path | None:
         """The run's own copy, or the file that it was trained with. None leaves it to the hub."""
@@ -197,7 +215,7 @@ class RunFolder:
         if self.checkpoint.exists() and not self.is_finished:
             raise PointelError(f"{self.path}: is unfinished; train it to the end with --resume")
         weights, _ = read_tensors(self.weights, _RESTORE)
-        config, network = build(config, precision=use.precision)
+        config, network = build_network(config, precision=use.precision)
         try:
             load_trained(network, weights)
         except RuntimeError:
@@ -210,6 +228,8 @@ class RunFolder:
         return read_tensors(self.checkpoint, _RESTORE)
 
     def read_splits(self) -> Manifest:
+        if self.path == BUILTIN:  # it has seen generated shapes alone
+            return {}
         stored = _read_json(self.splits)
         try:
             return {
@@ -242,6 +262,38 @@ class RunFolder:
             return "format_version" in _read_json(self.config)
         except PointelError:
             return (self.path / ".lock").exists() and self.splits.exists()
+
+
+def require_loadable(config: ModelConfig, network: Network, out: Path) -> None:
+    """Refuses a network that `read_network` could not build again from its config and weights."""
+    rebuilt = build_network(config)[1]
+    ours, theirs = _layers(rebuilt), _layers(network)
+    if changed := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+        raise PointelError(
+            f"{out}: was not saved, as it could not be loaded again: {abridged(changed, 3)} is not "
+            f"as {config.model} builds it; add the changed model with `pointel.register_model`, "
+            "or keep its `state_dict()` yourself"
+        )
+
+
+def _layers(network: Network) -> dict[str, object]:
+    """Each layer's class and each tensor's shape. Training on GPUs swaps BatchNorm's class."""
+    classes = {
+        name: "BatchNorm" if isinstance(layer, _BatchNorm) else type(layer).__name__
+        for name, layer in network.named_modules()
+    }
+    return classes | {name: value.shape for name, value in network.state_dict().items()}
+
+
+def _require_readable(config: ModelConfig, out: Path) -> None:
+    try:
+        again = parse_config(json.loads(json.dumps(config.model_dump(mode="json"))), out)
+    except (PointelError, ValueError) as error:
+        again, cause = None, first_line(error)
+    else:
+        cause = "its settings change on their way through JSON"
+    if again != config:
+        raise PointelError(f"{config.model}: could not be loaded again, so is not saved: {cause}")
 
 
 def _with_file(config: ModelConfig, file: Path | None) -> ModelConfig:

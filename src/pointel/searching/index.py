@@ -20,6 +20,7 @@ from pointel.errors import PointelError
 from pointel.inference.model import Model, OnError
 from pointel.models.backbones.backbone import load_trained
 from pointel.searching.store import Store
+from pointel.tasks import build_network
 
 _SCORES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 23, 512
 _RESAMPLED = 16
@@ -87,7 +88,7 @@ class Index:
             file = use.weights or (self.path if self._store.is_self_contained else here)
             source = source.model_copy(update={"file": file and str(file)})
             config = config.model_copy(update={"image_model": source})
-        config, network = models.build(models.adapted(config, use), precision=use.precision)
+        config, network = build_network(models.adapted(config, use), precision=use.precision)
         try:
             load_trained(network, self._store.weights)
         except RuntimeError as error:

@@ -19,8 +19,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from pointel.config import ModelConfig, validated
+from pointel.config import ModelConfig
 from pointel.errors import PointelError
+from pointel.models import parse_config
 from pointel.models.backbones.weights import WITHIN, fetch, weights_hash
 from pointel.utils.fs import replacing, writing
 from pointel.utils.logging import logger
@@ -69,7 +70,7 @@ class Store:
             self._text, self._ends = (tensors.pop(name).numpy() for name in ("items", "ends"))
             self.weights = {k[len(_MODEL) :]: v for k, v in tensors.items() if k.startswith(_MODEL)}
             self.is_self_contained = any(name.startswith(WITHIN) for name in names)
-            self.config = validated(ModelConfig, note["model"], f"{path} is damaged")
+            self.config = parse_config(note["model"], path)
             self._checksum = note["crc32"]
             if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
                 raise ValueError("its parts do not match")
@@ -153,7 +154,7 @@ def write_store(
         }
     note = {
         "format_version": FORMAT_VERSION,
-        "model": config.model_dump(),
+        "model": config.model_dump(mode="json"),
         "sha256": weights_hash(own),
         "crc32": _checksum(vectors.numpy(), text),
     }

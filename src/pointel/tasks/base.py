@@ -1,22 +1,32 @@
-"""What the training loop asks of a task."""
+"""What the rest of pointel asks of a task. No other code asks which task it holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from pointel.config import ModelConfig, TrainSettings
+from pointel.config import EvalSettings, ModelConfig, Preparation
 from pointel.data.cache import Cache
 from pointel.data.dataset import Dataset
-from pointel.data.splits import Splits
-from pointel.models.heads import Classifier, Network, Segmenter
+from pointel.data.manifest import ManifestEntry
+from pointel.errors import PointelError
+from pointel.models import ModelSpec, model_spec
+from pointel.models.base import Encoder
+from pointel.models.heads import Network
+
+if TYPE_CHECKING:
+    from pointel.tasks.learner import Learner
+
+Scores = dict[str, Any]
+Outputs = Mapping[str, np.ndarray]
+Labels = Sequence[str | None]
 
 
 class Infer(Protocol):
-    """Runs a module over a cache's rows, on all workers, in evaluation mode.
+    """Runs a module over a cache's rows, on all ranks, in evaluation mode.
 
     `extras` are its further arguments, each with a value for every row of the cache.
     """
@@ -27,80 +37,176 @@ class Infer(Protocol):
 
 
 class EvalResult(NamedTuple):
-    """Scores, and what they were counted from, so that a report need not evaluate again."""
+    """Scores, and the outputs behind them, which a run keeps for its report."""
 
-    scores: dict[str, Any]
+    scores: Scores
     outputs: dict[str, np.ndarray]
 
 
-class Task(nn.Module, ABC):
-    """A network with its data and its losses.
+class Headline(NamedTuple):
+    """A figure at the top of the report."""
+
+    title: str
+    value: str
+    basis: str
+
+
+class Example(NamedTuple):
+    """A scored shape for the report to show.
 
     Attributes:
-        network: what is trained and saved.
-        rows: the data set's rows to train on.
-        picks_by: the validation score whose highest value picks the checkpoint.
-        tolerance: how far below that a later checkpoint may score, and still be preferred.
-        frozen: parameters that are held still for this run alone.
-        scored_shapes: how many shapes `validate` and `test` look at.
+        position: its position among the scored shapes.
+        point_labels: [points] indices into the model's classes, if each point has a prediction.
     """
 
-    network: Network
-    dataset: Dataset
-    rows: np.ndarray
-    monitor: str
-    scored_shapes: tuple[int, int]
-    tolerance = 0.0
-    frozen: Sequence[Tensor] = ()
-    leaves_parameters_unused = False
+    position: int
+    caption: str
+    is_wrong: bool = False
+    point_labels: np.ndarray | None = None
+
+
+class Task(ABC):
+    """What a model with this `config` is for.
+
+    A task's sections of the report are the blocks that `templates/NAME.html` sets.
+
+    Attributes:
+        name: as `task=` takes it, and as runs record it.
+        is_supervised: whether training shows the network the shapes' labels.
+        score_titles: the validation scores to plot, by their key in the history.
+        output_names: the keys of `EvalResult.outputs`. The first has a value for each shape.
+    """
+
+    name: ClassVar[str]
+    is_supervised: ClassVar[bool] = True
+    score_titles: ClassVar[Mapping[str, str]] = {}
+    output_names: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, config: ModelConfig) -> None:
+        self.config, self.spec = config, model_spec(config.model)
+
+    # Building and training.
+
+    @classmethod
+    def defaults(cls, spec: ModelSpec) -> dict[str, Any]:
+        """The settings whose defaults differ for this task."""
+        return {}
 
     @abstractmethod
-    def batch(
-        self, rows: np.ndarray, random: np.random.Generator, device: torch.device
-    ) -> tuple[Tensor | None, ...]:
-        """The arguments of `forward`, which returns named losses with their total as "loss"."""
-
-    def prefetch(self, rows: np.ndarray, random: np.random.Generator) -> None:
-        """May start slow reading in the background, for the next `batch`, given the same."""
+    def for_classes(
+        self, classes: Sequence[str], categories: Mapping[str, Sequence[str]]
+    ) -> ModelConfig:
+        """The config of an untrained model, from the arguments of `pointel.create`."""
 
     @abstractmethod
-    def validate(self, infer: Infer) -> dict[str, float]: ...
+    def with_head(self, encoder: Encoder) -> Network:
+        """The whole network: `encoder`, and this task's head on it."""
 
-    def test(self, infer: Infer) -> EvalResult | None:
-        """Called once, on the chosen weights."""
+    @abstractmethod
+    def learner(self, data: Path, settings: Any, inherited: list[ManifestEntry]) -> "Learner":
+        """Reads and checks the data, finds the targets, and builds the network to train.
+
+        `inherited` are the shapes whose labels the initial weights have seen.
+        """
+
+    # Scoring.
+
+    def open_data(
+        self, path: Path, preparation: Preparation, settings: EvalSettings | None = None
+    ) -> Dataset:
+        """A data set with its targets. With `settings` it is checked, as it is to be scored."""
+        if settings is None:
+            return Dataset.open(path, preparation)
+        refuse_part_settings(settings)
+        dataset = Dataset.open_checked(path, preparation, settings.skip_bad)
+        dataset.require_classes(1)
+        return dataset
+
+    def select(self, dataset: Dataset, rows: np.ndarray, settings: EvalSettings) -> np.ndarray:
+        """Those of `rows` that `eval` is to score."""
+        return rows
+
+    def can_score(self, label: str | None) -> bool:
+        """Whether a shape with this label has a target that the model knows."""
+        return self.is_supervised
+
+    def observe(
+        self,
+        network: Any,
+        dataset: Dataset,
+        rows: np.ndarray,
+        infer: Infer,
+        *,
+        copies: bool = False,
+    ) -> list[Any]:
+        """For each of `rows`, what `summarise` needs. `copies` says that no file holds them."""
+        raise PointelError(f"a model for {self.name} has no head to score")
+
+    def summarise(self, observations: Sequence[Any], labels: Labels) -> EvalResult:
+        """The metrics of observed shapes, which have these labels."""
+        raise PointelError(f"a model for {self.name} has no head to score")
+
+    def score(
+        self,
+        network: Any,
+        dataset: Dataset,
+        rows: np.ndarray,
+        infer: Infer,
+        *,
+        copies: bool = False,
+    ) -> EvalResult:
+        observations = self.observe(network, dataset, rows, infer, copies=copies)
+        return self.summarise(observations, [dataset.entries[row].label for row in rows])
+
+    def check_scores(self, scores: Scores, data: Path) -> None:
+        """Raises if the scores show that `eval` was given the wrong targets."""
+        return
+
+    def is_current(self, scores: Scores) -> bool:
+        """Whether saved scores were counted as this release counts them."""
+        return True
+
+    def main_score(self, scores: Scores) -> tuple[str | None, float]:
+        """The score that a grid's table shows, and its title unless it is plain accuracy."""
+        return None, scores["accuracy"]
+
+    # The report.
+
+    def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
+        """`chosen` is the kept row of the history, and `shapes` says what was scored."""
+        return [
+            Headline(title, f"{chosen[key]:.1%}", kept_at(chosen))
+            for key, title in self.score_titles.items()
+            if key in chosen
+        ]
+
+    def examples(self, outputs: Outputs, labels: Labels) -> list[Example]:
+        """The scored shapes that are most worth a look."""
+        return []
+
+    def mistakes(self, outputs: Outputs, labels: Labels) -> np.ndarray:
+        """bool [shapes]: those that the map of features marks as wrong."""
+        return np.zeros(len(labels), bool)
+
+    def shape_scores(self, outputs: Outputs) -> np.ndarray | None:
+        """[shapes] in 0 to 1, by which to shade the map of features."""
+        return None
+
+    def kept_features(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray] | None:
+        """The positions of some scored shapes and their features, if scoring kept any."""
         return None
 
 
-class Supervised(Task):
-    """Its validation also gives the `sharpness` that would calibrate the network as it is then.
+def kept_at(chosen: Scores) -> str:
+    return f"at epoch {chosen.get('epoch', 0):g}, whose weights were kept"
 
-    Attributes:
-        shape_deviation: about how far one shape's score wanders between checkpoints.
-    """
 
-    network: Classifier | Segmenter
-    shape_deviation: float
+def refuse_part_settings(settings: EvalSettings) -> None:
+    for name in "label_field", "unlabelled", "category":
+        if getattr(settings, name) is not None:
+            raise PointelError(f"{name} applies to a segmenter's own head; leave it out")
 
-    def __init__(
-        self,
-        network: Classifier | Segmenter,
-        dataset: Dataset,
-        splits: Splits,
-        settings: TrainSettings,
-        config: ModelConfig,
-    ) -> None:
-        super().__init__()
-        self.network, self.dataset, self.splits = network, dataset, splits
-        self.settings, self.config = settings, config
-        self.rows, self.scored_shapes = splits.train, (len(splits.val), len(splits.test))
-        # With few validation shapes, an early checkpoint often wins by chance.
-        self.tolerance = self.shape_deviation / max(1, len(splits.val)) ** 0.5
-        if settings.freeze:
-            self.frozen = [value for value in network.encoder.parameters() if value.requires_grad]
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.settings.freeze:  # BatchNorm's statistics are frozen too; views are still drawn
-            for part in self.network.encoder.children():
-                part.eval()
-        return self
+def refuse_categories(categories: Mapping[str, Sequence[str]]) -> None:
+    if categories:
+        raise PointelError('categories apply to task="segment"; leave them out')

@@ -4,20 +4,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_RULED_OUT = -1e3
+from pointel.models.heads import Segmenter
+
+_RULED_OUT = Segmenter.RULED_OUT / 10  # still below any real logit, once calibration has scaled it
 _BINS = 15
 
 
-def sharpness(
-    logits: Tensor, truth: Tensor, limits: tuple[float, float] = (0.2, 5)
+def fit_inverse_temperature(
+    logits: Tensor, targets: Tensor, limits: tuple[float, float] = (0.2, 5)
 ) -> tuple[float, float]:
-    """The factor on logits [N, classes] that gives the least cross-entropy, and that entropy."""
+    """Temperature scaling: the factor on logits [N, classes] of least cross-entropy, and that."""
     # As in Platt scaling: n right answers do not justify more than (n + 1) / (n + 2).
-    doubt = 1 / (len(truth) + 2)
+    doubt = 1 / (len(targets) + 2)
     logits = logits.double() - logits.amax(1, keepdim=True)
     # The doubt goes to the other classes as the model ranks them, not evenly to absurd ones.
-    right = logits.gather(1, truth[:, None])
-    others = logits.scatter(1, truth[:, None], -torch.inf).amax(1, keepdim=True)
+    right = logits.gather(1, targets[:, None])
+    others = logits.scatter(1, targets[:, None], -torch.inf).amax(1, keepdim=True)
     expected = right.lerp(torch.where(others > _RULED_OUT, others, right), doubt).mean()
     low, high = limits
     for _ in range(16):  # the entropy is convex in the factor, so bisect its slope

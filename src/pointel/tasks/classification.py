@@ -1,73 +1,153 @@
 """One label for each shape."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pointel.config import EvalSettings, ModelConfig, TrainSettings
+from pointel.data.dataset import Dataset
+from pointel.data.manifest import ManifestEntry
 from pointel.data.transforms import augment_points
-from pointel.models.heads import Classifier
-from pointel.tasks.base import EvalResult, Infer, Supervised
-from pointel.tasks.calibration import sharpness
-from pointel.tasks.metrics import head_scores, likeliest
+from pointel.errors import PointelError
+from pointel.models.base import Encoder
+from pointel.models.heads import Classifier, narrowing_head
+from pointel.tasks.base import (
+    EvalResult,
+    Example,
+    Headline,
+    Infer,
+    Labels,
+    Outputs,
+    Scores,
+    Task,
+    refuse_categories,
+)
+from pointel.tasks.calibration import fit_inverse_temperature
+from pointel.tasks.learner import SupervisedLearner, labelled_splits
+from pointel.tasks.metrics import head_scores, top_class, wilson_interval
+from pointel.tasks.registry import register_task
+from pointel.tasks.ridge import fit_linear_head
+from pointel.utils.logging import abridged, logger
 from pointel.utils.tensors import to_device
 
 MOST_FEATURES = 1000  # shapes whose features a run keeps
+_LEAST_EXAMPLES, _MOST_EXAMPLES = 8, 16
 
 
-class ClassOutputs(NamedTuple):
-    """Each shape's likeliest class and its probability, and the features of the `kept` shapes."""
+@register_task
+class Classification(Task):
+    """Its outputs are each shape's class and probability, and the features of the `kept` ones."""
 
-    predicted: np.ndarray
-    probability: np.ndarray
-    kept: np.ndarray
-    features: np.ndarray
+    name = "classify"
+    score_titles: ClassVar = {"val_accuracy": "Validation accuracy"}
+    output_names = "predicted", "probability", "kept", "features"
+
+    def for_classes(
+        self, classes: Sequence[str], categories: Mapping[str, Sequence[str]]
+    ) -> ModelConfig:
+        refuse_categories(categories)
+        return self.config.model_copy(update={"classes": tuple(classes)})
+
+    def with_head(self, encoder: Encoder) -> Classifier:
+        make_head = self.spec.class_head or narrowing_head
+        return Classifier(encoder, make_head(encoder, len(self.config.classes)))
+
+    def learner(
+        self, data: Path, settings: TrainSettings, inherited: list[ManifestEntry]
+    ) -> "ClassLearner":
+        dataset = Dataset.open_checked(data, self.config.preparation, settings.skip_bad)
+        dataset.require_classes()
+        if unlabelled := [entry.name for entry in dataset.entries if entry.label is None]:
+            logger.info(f"Left out, as they have no class: {abridged(unlabelled)}")
+        if conflicts := [" = ".join(same) for same in dataset.duplicates_differing_in("label")]:
+            logger.info(f"Identical shapes with different labels: {abridged(conflicts)}")
+        splits = labelled_splits(dataset, settings, inherited)
+        trained = set(dataset.labels[splits.train].tolist())
+        if absent := [name for label, name in enumerate(dataset.classes) if label not in trained]:
+            raise PointelError(
+                f"{data}: has no training shapes, apart from copies of held-out ones, for "
+                f"{abridged(absent)}; add some, or make the class names match across the splits"
+            )
+        return ClassLearner(self.for_classes(dataset.classes, {}), dataset, splits, settings)
+
+    def select(self, dataset: Dataset, rows: np.ndarray, settings: EvalSettings) -> np.ndarray:
+        known = self.config.classes
+        if unknown := sorted({dataset.entries[row].label or "" for row in rows} - set(known)):
+            raise PointelError(
+                f"{dataset.path}: has classes that the model does not know: {abridged(unknown)}; "
+                f"it knows {abridged(known)}. For other classes, use --protocol linear"
+            )
+        return rows
+
+    def can_score(self, label: str | None) -> bool:
+        return label in self.config.classes
+
+    def observe(
+        self,
+        network: Any,
+        dataset: Dataset,
+        rows: np.ndarray,
+        infer: Infer,
+        *,
+        copies: bool = False,
+    ) -> list[np.ndarray]:
+        """Each shape's logits, followed by its features."""
+        if network.encoder.is_frozen:  # whose features `infer` keeps on disk
+            features = infer(network.encoder, dataset.cache, rows)
+            with torch.no_grad():
+                device = next(network.head.parameters()).device
+                logits = network.head(torch.from_numpy(features).to(device)).cpu().numpy()
+            return list(np.hstack([logits, features]))
+        return list(infer(_LogitsAndFeatures(network), dataset.cache, rows))
+
+    def summarise(self, observations: Sequence[np.ndarray], labels: Labels) -> EvalResult:
+        classes, targets = self.config.classes, self._targets(labels)
+        logits, features = np.hsplit(np.stack(observations), [len(classes)])
+        kept = round_robin(np.arange(len(targets)), targets)[:MOST_FEATURES]
+        outputs = dict(zip(self.output_names, (*top_class(logits), kept, features[kept])))
+        return EvalResult(head_scores(targets, logits, classes), outputs)
+
+    def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
+        validation = super().headlines(scores, chosen, shapes)
+        if not scores:
+            return validation
+        low, high = wilson_interval(scores["accuracy"], scores["count"])
+        interval = f"{shapes}; 95% interval {low:.1%} to {high:.1%}"
+        classes = f"mean over {len(scores['per_class_accuracy']):,} classes"
+        return [
+            Headline("Accuracy", f"{scores['accuracy']:.1%}", interval),
+            Headline("Mean class accuracy", f"{scores['mean_class_accuracy']:.1%}", classes),
+            *validation,
+        ]
+
+    def examples(self, outputs: Outputs, labels: Labels) -> list[Example]:
+        """The surest mistakes and, where those are few, the least sure right answers."""
+        wrong, probability = self.mistakes(outputs, labels), outputs["probability"]
+        order = np.where(wrong, -probability, probability).argsort(stable=True)
+        names = [self.config.classes[index] for index in outputs["predicted"]]
+        return [
+            Example(at, f"predicted {names[at]}, {probability[at]:.0%}", bool(wrong[at]))
+            for at in order[: np.clip(wrong.sum(), _LEAST_EXAMPLES, _MOST_EXAMPLES)]
+        ]
+
+    def mistakes(self, outputs: Outputs, labels: Labels) -> np.ndarray:
+        return outputs["predicted"] != self._targets(labels)
+
+    def kept_features(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+        return outputs["kept"], outputs["features"]
+
+    def _targets(self, labels: Labels) -> np.ndarray:
+        indices: dict[str | None, int] = {name: i for i, name in enumerate(self.config.classes)}
+        return np.array([indices.get(label, -1) for label in labels], np.int64)
 
 
-class Described(nn.Module):
-    """[B, classes + width]: the logits and the encoder's features, from one pass."""
-
-    def __init__(self, network: Classifier) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, points: Tensor) -> Tensor:
-        votes: list[Tensor] = []
-        with self.network.head.register_forward_pre_hook(lambda _, given: votes.append(given[0])):
-            logits = self.network(points)
-        return torch.cat([logits, votes[0].unflatten(0, (len(points), -1)).mean(1)], 1)
-
-
-def tested_classes(described: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> EvalResult:
-    logits, features = np.hsplit(described, [len(classes)])
-    kept = in_turns(np.arange(len(truth)), truth)[:MOST_FEATURES]
-    outputs = ClassOutputs(*likeliest(logits), kept, features[kept])
-    return EvalResult(head_scores(truth, logits, classes), outputs._asdict())
-
-
-def class_weights(labels: np.ndarray, count: int, balance: float) -> np.ndarray:
-    """A weight for each class. Their mean over `labels` is 1.
-
-    Only classes under half the average size gain: evening out the rest costs accuracy.
-    """
-    sizes = np.bincount(labels, minlength=count).clip(1, max(1, len(labels) / count / 2))
-    weights = sizes ** -float(balance)
-    return (weights / weights[labels].mean()).astype(np.float32)
-
-
-def in_turns(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """One row of each class, then a second of each, so that any first few are balanced."""
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[labels[rows].argsort(stable=True)]
-    nth = np.arange(len(rows)) - labels[rows].searchsorted(labels[rows])
-    return rows[nth.argsort(stable=True)]
-
-
-class Classification(Supervised):
+class ClassLearner(SupervisedLearner):
     network: Classifier
     # Plain accuracy would prefer a checkpoint that has not yet learned the rare classes.
     monitor = "val_weighted_accuracy"
@@ -82,7 +162,7 @@ class Classification(Supervised):
         self, rows: np.ndarray, random: np.random.Generator, device: torch.device
     ) -> tuple[Tensor, Tensor, Tensor]:
         points, labels = to_device(self.dataset.cache.take(rows), device), self.dataset.labels[rows]
-        points = augment_points(points, self.settings, self.config.preparation)
+        points = augment_points(points, self.settings, self.config.preparation, renormalise=True)
         return points, to_device(labels, device), to_device(self.weights[labels], device)
 
     def forward(self, points: Tensor, labels: Tensor, weights: Tensor) -> dict[str, Tensor]:
@@ -95,16 +175,53 @@ class Classification(Supervised):
     def validate(self, infer: Infer) -> dict[str, float]:
         if not len(rows := self.splits.val):
             return {}
-        logits, truth = infer(self.network, self.dataset.cache, rows), self.dataset.labels[rows]
-        is_right = logits.argmax(1) == truth
+        logits, targets = infer(self.network, self.dataset.cache, rows), self.dataset.labels[rows]
+        is_right = logits.argmax(1) == targets
         return {
             "val_accuracy": float(is_right.mean()),
-            self.monitor: float(np.average(is_right, weights=self.weights[truth])),
-            "sharpness": sharpness(torch.from_numpy(logits), torch.from_numpy(truth))[0],
+            self.monitor: float(np.average(is_right, weights=self.weights[targets])),
+            "sharpness": fit_inverse_temperature(torch.tensor(logits), torch.tensor(targets))[0],
         }
 
-    def test(self, infer: Infer) -> EvalResult | None:
-        if not len(rows := self.splits.test):
-            return None
-        described = infer(Described(self.network), self.dataset.cache, rows)
-        return tested_classes(described, self.dataset.labels[rows], self.dataset.classes)
+    def solve_head(
+        self, rows: np.ndarray, features: Tensor, val_features: Tensor
+    ) -> dict[str, float]:
+        head, labels = self.network.head.cpu(), self.dataset.labels
+        assert isinstance(head, nn.Linear)
+        weights = class_weights(labels[rows], len(self.config.classes), self.settings.balance)
+        targets, val_targets = (torch.from_numpy(labels[each]) for each in (rows, self.splits.val))
+        predicted = fit_linear_head(
+            head, features, targets, val_features, val_targets, torch.from_numpy(weights)
+        )
+        is_right = (predicted == val_targets).float()
+        return {"val_accuracy": is_right.mean().item()} if len(is_right) else {}
+
+
+class _LogitsAndFeatures(nn.Module):
+    """[B, classes + num_features], from one pass of the encoder."""
+
+    def __init__(self, network: Classifier) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, points: Tensor) -> Tensor:
+        votes = self.network.encoder.votes(points)
+        return torch.cat([self.network.logits_of(votes), votes.mean(1)], 1)
+
+
+def class_weights(labels: np.ndarray, count: int, balance: float) -> np.ndarray:
+    """A weight for each class. Their mean over `labels` is 1.
+
+    Only classes under half the average size gain: evening out the rest costs accuracy.
+    """
+    sizes = np.bincount(labels, minlength=count).clip(1, max(1, len(labels) / count / 2))
+    weights = sizes ** -float(balance)
+    return (weights / weights[labels].mean()).astype(np.float32)
+
+
+def round_robin(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One row of each class, then a second of each, so that any first few are balanced."""
+    rows = np.random.default_rng(0).permutation(rows)
+    rows = rows[labels[rows].argsort(stable=True)]
+    nth = np.arange(len(rows)) - labels[rows].searchsorted(labels[rows])
+    return rows[nth.argsort(stable=True)]

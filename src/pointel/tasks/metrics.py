@@ -9,16 +9,16 @@ from pointel.tasks.calibration import calibration_error
 
 
 def class_scores(
-    truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]
+    targets: np.ndarray, predicted: np.ndarray, classes: Sequence[str]
 ) -> dict[str, Any]:
     """The confusion matrix has a row for each true class. Absent classes have no accuracy."""
     confusion = np.zeros((len(classes), len(classes)), np.int64)
-    np.add.at(confusion, (truth, predicted), 1)
+    np.add.at(confusion, (targets, predicted), 1)
     totals, right = confusion.sum(1).tolist(), confusion.diagonal().tolist()
     per_class = {name: hits / total for name, hits, total in zip(classes, right, totals) if total}
     return {
-        "count": len(truth),
-        "accuracy": sum(right) / len(truth),
+        "count": len(targets),
+        "accuracy": sum(right) / len(targets),
         "mean_class_accuracy": sum(per_class.values()) / len(per_class),
         "per_class_accuracy": per_class,
         "classes": list(classes),
@@ -26,16 +26,23 @@ def class_scores(
     }
 
 
-def head_scores(truth: np.ndarray, logits: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+def head_scores(targets: np.ndarray, logits: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
     """The same for a head's logits, with how well its probabilities are calibrated."""
-    predicted, probability = likeliest(logits)
-    error = calibration_error(probability, predicted == truth)
-    return class_scores(truth, predicted, classes) | {"calibration_error": error}
+    predicted, probability = top_class(logits)
+    error = calibration_error(probability, predicted == targets)
+    return class_scores(targets, predicted, classes) | {"calibration_error": error}
 
 
-def likeliest(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def top_class(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class, and its probability."""
     return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+
+
+def wilson_interval(accuracy: float, count: float) -> tuple[float, float]:
+    """The 95% interval of an accuracy that was measured on `count` shapes."""
+    prior = 1.96**2 / count
+    middle, reach = accuracy + prior / 2, (prior * accuracy * (1 - accuracy) + prior**2 / 4) ** 0.5
+    return max(0, middle - reach) / (1 + prior), (middle + reach) / (1 + prior)
 
 
 def linear_svm(known: np.ndarray, labels: np.ndarray, unknown: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pointel.tasks.calibration import sharpness
+from pointel.tasks.calibration import fit_inverse_temperature
 
 _PENALTIES = torch.logspace(-3, 1.5, 10, dtype=torch.float64)  # times the feature count
 _SHARPNESS, _UNTESTED_SHARPNESS = (1, 300), 3.0
@@ -68,7 +68,11 @@ def fit_linear_head(
     for penalty in _PENALTIES * features.shape[1]:
         val_scores = F.linear(val_features.double(), *ridge.layer(penalty))
         held = torch.cat([ridge.left_out(penalty)[told], val_scores])
-        found = sharpness(held, truth, _SHARPNESS) if len(truth) else (_UNTESTED_SHARPNESS, 0)
+        found = (
+            fit_inverse_temperature(held, truth, _SHARPNESS)
+            if len(truth)
+            else (_UNTESTED_SHARPNESS, 0)
+        )
         trials.append((*found, penalty, val_scores))
     factor, _, penalty, val_scores = min(trials, key=lambda trial: trial[1])
     if len(val_labels) and len(labels) < features.shape[1]:  # each label counts, and it is cheap

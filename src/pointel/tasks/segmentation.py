@@ -1,186 +1,257 @@
 """One label for each point."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pointel.config import ModelConfig, Parts, TrainSettings
+from pointel.config import EvalSettings, Labelling, ModelConfig, Parts, Preparation, TrainSettings
 from pointel.data.dataset import Dataset
 from pointel.data.loading import read_entry
+from pointel.data.manifest import ManifestEntry
+from pointel.data.parts import find_parts, open_labelled
 from pointel.data.preprocess import labelled_points, sample
 from pointel.data.splits import Splits
 from pointel.data.transforms import augment_points
 from pointel.errors import PointelError
+from pointel.models import ModelSpec
+from pointel.models.base import Encoder
 from pointel.models.heads import Segmenter
 from pointel.ops.closest import closest
-from pointel.tasks.base import EvalResult, Infer, Supervised
-from pointel.tasks.calibration import sharpness
+from pointel.tasks.base import EvalResult, Example, Headline, Infer, Labels, Outputs, Scores, Task
+from pointel.tasks.calibration import fit_inverse_temperature
+from pointel.tasks.categories import category_indices, of_known_category, with_categories
+from pointel.tasks.learner import SupervisedLearner, labelled_splits
 from pointel.tasks.part_metrics import PartCounts, part_scores, shape_miou, tally
+from pointel.tasks.registry import register_task
 from pointel.utils.logging import abridged, logger
 from pointel.utils.part_ids import indices_of
 from pointel.utils.tensors import to_device
 
-_SHAPES_FOR_SHARES, _LEAST_SHARE = 1000, 0.005
+_SHAPES_FOR_FREQUENCIES, _LEAST_FREQUENCY = 1000, 0.005
 _SHAPES_TO_CALIBRATE, _POINTS_TO_CALIBRATE = 32, 512
 _WORST_KEPT = 10
+_CONVENTIONS = {
+    "present-parts": "parts in truth or prediction",
+    "shapenetpart": "ShapeNetPart's convention",
+}
 
 
-class PartOutputs(NamedTuple):
-    """Each shape's mIoU, and the part of each prepared point of the `kept` shapes.
-
-    Those are the worst few, the median and the best, in that order.
-    """
-
-    miou: np.ndarray
-    kept: np.ndarray
-    predicted: np.ndarray
-
-
-class Choice(nn.Module):
-    """[B, N, 2]: each point's likeliest part, as its place, and the probability of that."""
+class TopPart(nn.Module):
+    """[B, N, 2]: the index of each point's likeliest part, and its probability."""
 
     def __init__(self, network: Segmenter) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, points: Tensor, category: Tensor) -> Tensor:
-        chance, place = self.network(points, category).softmax(-1).max(-1)
-        return torch.stack([place.to(chance), chance], -1)
+        probability, index = self.network(points, category).softmax(-1).max(-1)
+        return torch.stack([index.to(probability), probability], -1)
 
 
-def category_place(parts: Parts, category: str | None) -> int:
-    """A segmenter that knows one category, or none, needs no name."""
-    names = list(parts.categories)
-    if len(names) < 2 and (category is None or not names):
-        return 0
-    alike = [name for name in names if name.casefold() == (category or "").casefold()]
-    if category not in names and len(alike) != 1:
-        cause = "no category is given" if category is None else f"unknown category {category!r}"
-        raise PointelError(
-            f"{cause}; the model knows {abridged(names, 20)}: name one with --category"
+@register_task
+class Segmentation(Task):
+    """Its outputs are each shape's mIoU, and the predictions for the `kept` shapes' points.
+
+    Those are the worst few, the median and the best, in that order.
+    """
+
+    name = "segment"
+    score_titles: ClassVar = {"val_instance_miou": "Validation instance mIoU"}
+    output_names = "miou", "kept", "predicted"
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        if not self.spec.segmenter:
+            raise PointelError(
+                f"{config.model} cannot segment; use vipformer-tiny or p2p:resnet18.a1_in1k"
+            )
+
+    @property
+    def parts(self) -> Parts:
+        if not self.config.parts:
+            raise PointelError(f"{self.config.model}: its config is damaged, and names no parts")
+        return self.config.parts
+
+    @classmethod
+    def defaults(cls, spec: ModelSpec) -> dict[str, Any]:
+        return {
+            "points": 2048,
+            "batch_size": 16,
+            "learning_rate": 4e-3,
+            "label_smoothing": 0.1,
+            "balance": 0,
+        }
+
+    def for_classes(
+        self, classes: Sequence[str], categories: Mapping[str, Sequence[str]]
+    ) -> ModelConfig:
+        parts = with_categories(classes, categories)
+        return self.config.model_copy(update={"classes": tuple(classes), "parts": parts})
+
+    def with_head(self, encoder: Encoder) -> Segmenter:
+        assert self.spec.segmenter
+        return self.spec.segmenter(encoder, self.parts)
+
+    def learner(
+        self, data: Path, settings: TrainSettings, inherited: list[ManifestEntry]
+    ) -> "PartLearner":
+        labelling = Labelling(field=settings.label_field, unlabelled=settings.unlabelled)
+        dataset, found = open_labelled(
+            data, self.config.preparation, labelling, settings.skip_bad, settings.categories
         )
-    return names.index(category if category in names else alike[0])
+        splits = labelled_splits(dataset, settings, inherited)
+        if not len(splits.train):
+            raise PointelError(f"{data}: has no labelled training shapes, apart from held-out ones")
+        known = np.concatenate([splits.train, splits.val])
+        names, parts = find_parts(dataset, found, known, settings.categories)
+        categories = list(parts.categories)
+        if len(categories) > 1:
+            logger.info(f"Object categories: {abridged(categories)}. Not so? Use --no-categories.")
+        test = of_known_category(parts, dataset, splits.test)
+        if categories and len(test) and dataset.entries[test[0]].label not in categories:
+            logger.info("Nothing is scored, as no training shape has a test shape's category")
+            test = test[:0]
+        config = self.config.model_copy(update={"classes": tuple(names), "parts": parts})
+        return PartLearner(config, dataset, splits._replace(test=test), settings)
+
+    def open_data(
+        self, path: Path, preparation: Preparation, settings: EvalSettings | None = None
+    ) -> Dataset:
+        if settings is None:
+            return Dataset.open(path, preparation, self.parts.labelling)
+        given = {"field": settings.label_field, "unlabelled": settings.unlabelled}
+        changes = {name: value for name, value in given.items() if value is not None}
+        labelling = self.parts.labelling.model_copy(update=changes)
+        return open_labelled(path, preparation, labelling, settings.skip_bad)[0]
+
+    def select(self, dataset: Dataset, rows: np.ndarray, settings: EvalSettings) -> np.ndarray:
+        dataset.category = settings.category
+        return rows if settings.category else of_known_category(self.parts, dataset, rows)
+
+    def observe(
+        self,
+        network: Any,
+        dataset: Dataset,
+        rows: np.ndarray,
+        infer: Infer,
+        *,
+        copies: bool = False,
+    ) -> list[tuple[np.ndarray, PartCounts]]:
+        """Each shape's predictions on its prepared points, and its counts of points by part.
+
+        The counts cover all the labelled points of its file, as `predict` labels them. For
+        `copies` they cover the prepared points alone, and no file is read.
+        """
+        categories = category_indices(self.parts, dataset, rows)
+        names: list[str | None] = [*self.parts.categories] or [None]
+        top = infer(TopPart(network), dataset.cache, rows, categories)[..., 0].astype(np.int32)
+        observations = []
+        for row, predicted in zip(rows, top):
+            entry = dataset.entries[row]
+            if copies:
+                targets, assigned = dataset.cache.take_labelled(row[None])[1][0], predicted
+            else:
+                shape, labels = read_entry(entry, dataset.labelling)
+                assert labels
+                anchors = sample(shape, dataset.preparation, entry.location).anchors
+                nearest = closest(labelled_points(shape, labels), anchors)
+                targets, assigned = labels.ids, np.where(nearest < 0, -1, predicted[nearest])
+            benchmark_ids = dataset.listing.parts.get(entry.label or "")
+            counts = tally(names[categories[row]], targets, assigned, self.parts, benchmark_ids)
+            observations.append((predicted, counts))
+        return observations
+
+    def summarise(
+        self, observations: Sequence[tuple[np.ndarray, PartCounts]], labels: Labels
+    ) -> EvalResult:
+        predicted, counts = zip(*observations)
+        miou = np.array([shape_miou(shape) for shape in counts])
+        ranks = np.arange(len(miou))
+        shown = np.union1d(ranks[:_WORST_KEPT], ranks[[len(ranks) // 2, -1]])
+        kept = miou.argsort(stable=True)[shown]
+        outputs = dict(zip(self.output_names, (miou, kept, np.stack([predicted[k] for k in kept]))))
+        return EvalResult(part_scores(counts, self.config.classes), outputs)
+
+    def check_scores(self, scores: Scores, data: Path) -> None:
+        if scores["unknown_points"] == scores["points"]:
+            raise PointelError(
+                f"{data}: has none of the model's part ids, {abridged(self.parts.ids)}; "
+                "check --label-field"
+            )
+
+    def is_current(self, scores: Scores) -> bool:
+        """Runs of format 2 counted absent parts as 1 on any data."""
+        return "miou_convention" in scores
+
+    def main_score(self, scores: Scores) -> tuple[str, float]:
+        return "instance mIoU", scores["instance_miou"]
+
+    def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
+        validation = super().headlines(scores, chosen, shapes)
+        if not scores:
+            return validation
+        convention = _CONVENTIONS.get(scores.get("miou_convention", ""), "absent parts count as 1")
+        rows = [
+            ("Instance mIoU", "instance_miou", f"mean over {shapes}; {convention}"),
+            ("Class mIoU", "class_miou", "mean over object categories"),
+            ("Point accuracy", "accuracy", f"of {scores['points']:,} labelled points"),
+        ]
+        return [*(Headline(a, f"{scores[key]:.1%}", basis) for a, key, basis in rows), *validation]
+
+    def examples(self, outputs: Outputs, labels: Labels) -> list[Example]:
+        miou = outputs["miou"]
+        ranks = miou.argsort(stable=True).tolist()
+        standing = {ranks[len(ranks) // 2]: ", the median", ranks[-1]: ", the best"}
+        return [
+            Example(at, f"mIoU {miou[at]:.1%}{standing.get(at, '')}", point_labels=predicted)
+            for at, predicted in zip(outputs["kept"].tolist(), outputs["predicted"])
+        ]
+
+    def shape_scores(self, outputs: Outputs) -> np.ndarray:
+        return outputs["miou"]
 
 
-def of_known_category(parts: Parts, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """Those of `rows` in a category that the model knows; all of them, if none is."""
-    known = {name.casefold() for name in parts.categories}
-    mine = np.array([(dataset.entries[row].label or "").casefold() in known for row in rows], bool)
-    if mine.any() and not mine.all():
-        logger.info(
-            f"Left out {(~mine).sum():,} test shapes, as no training shape has their category"
-        )
-    return rows[mine] if mine.any() else rows
-
-
-def category_places(
-    parts: Parts, dataset: Dataset, rows: np.ndarray, given: str | None = None
-) -> np.ndarray:
-    """For every row of the data set; only `rows` must have a category that the model knows."""
-    places = np.zeros(len(dataset.entries), np.int64)
-    if given or len(parts.categories) > 1:
-        places[rows] = [category_place(parts, given or dataset.entries[r].label) for r in rows]
-    return places
-
-
-def _category_names(parts: Parts) -> Sequence[str | None]:
-    return [*parts.categories] if parts.categories else [None]
-
-
-def tally_files(
-    infer: Infer,
-    network: Segmenter,
-    parts: Parts,
-    dataset: Dataset,
-    rows: np.ndarray,
-    categories: np.ndarray,
-) -> list[PartCounts]:
-    choices = infer(Choice(network), dataset.cache, rows, categories)
-    return tally_choices(choices, parts, dataset, rows, categories)
-
-
-def tally_choices(
-    choices: np.ndarray, parts: Parts, dataset: Dataset, rows: np.ndarray, categories: np.ndarray
-) -> list[PartCounts]:
-    """Over all the labelled points of each file, as `predict` labels them."""
-    names, tallies = _category_names(parts), []
-    for row, choice in zip(rows, choices):
-        entry = dataset.entries[row]
-        shape, labels = read_entry(entry, dataset.labelling)
-        assert labels
-        anchors = sample(shape, dataset.preparation, entry.location).anchors
-        nearest = closest(labelled_points(shape, labels), anchors)
-        predicted = np.where(nearest < 0, -1, choice[:, 0].astype(np.int64)[nearest])
-        benchmark_ids = dataset.listing.parts.get(entry.label or "")
-        tallies.append(tally(names[categories[row]], labels.ids, predicted, parts, benchmark_ids))
-    return tallies
-
-
-def tally_prepared(
-    choices: np.ndarray, parts: Parts, dataset: Dataset, rows: np.ndarray, categories: np.ndarray
-) -> list[PartCounts]:
-    """Over the prepared points alone."""
-    names, truth = _category_names(parts), dataset.cache.take_labelled(rows)[1]
-    benchmark_ids = [dataset.listing.parts.get(dataset.entries[row].label or "") for row in rows]
-    return [
-        tally(names[categories[row]], ids, choice[:, 0].astype(int), parts, fixed)
-        for row, ids, choice, fixed in zip(rows, truth, choices, benchmark_ids)
-    ]
-
-
-def tested_parts(
-    choices: np.ndarray, tallies: Sequence[PartCounts], names: Sequence[str]
-) -> EvalResult:
-    miou = np.array([shape_miou(shape) for shape in tallies])
-    ranks = np.arange(len(miou))
-    kept = miou.argsort(stable=True)[np.union1d(ranks[:_WORST_KEPT], ranks[[len(ranks) // 2, -1]])]
-    outputs = PartOutputs(miou, kept, choices[kept, :, 0].astype(np.int32))
-    return EvalResult(part_scores(tallies, names), outputs._asdict())
-
-
-class Segmentation(Supervised):
+class PartLearner(SupervisedLearner):
     network: Segmenter
     part_weights: Tensor
     monitor = "val_instance_miou"
     shape_deviation = 0.05
 
     def __init__(
-        self,
-        network: Segmenter,
-        dataset: Dataset,
-        splits: Splits,
-        settings: TrainSettings,
-        config: ModelConfig,
+        self, config: ModelConfig, dataset: Dataset, splits: Splits, settings: TrainSettings
     ) -> None:
-        super().__init__(network, dataset, splits, settings, config)
+        super().__init__(config, dataset, splits, settings)
         assert config.parts
-        self.parts = config.parts
-        self.categories = category_places(self.parts, dataset, np.concatenate(splits))
-        self.register_buffer("part_weights", self._shares() ** -settings.balance, persistent=False)
+        self.part_ids = np.array(config.parts.ids)
+        self.categories = category_indices(config.parts, dataset, np.concatenate(splits))
+        weights = self._frequencies() ** -settings.balance
+        self.register_buffer("part_weights", weights, persistent=False)
         self.leaves_parameters_unused = config.image_model is not None
 
-    def _shares(self) -> Tensor:
-        """[categories, parts]: each part's share of its category's points, in a sample."""
-        rows = np.random.default_rng(0).permutation(self.rows)[:_SHAPES_FOR_SHARES]
-        places = indices_of(self.dataset.cache.take_labelled(rows)[1], np.array(self.parts.ids))
-        counts = np.zeros((len(self.network.allowed), len(self.parts.ids) + 1), np.float32)
-        np.add.at(counts, (self.categories[rows, None], places), 1)
-        return F.normalize(torch.from_numpy(counts[:, :-1]), p=1).clamp(min=_LEAST_SHARE)
+    def _frequencies(self) -> Tensor:
+        """[categories, parts]: each part's fraction of its category's points, in a sample."""
+        rows = np.random.default_rng(0).permutation(self.rows)[:_SHAPES_FOR_FREQUENCIES]
+        indices = indices_of(self.dataset.cache.take_labelled(rows)[1], self.part_ids)
+        counts = np.zeros((len(self.network.allowed), len(self.part_ids) + 1), np.float32)
+        np.add.at(counts, (self.categories[rows, None], indices), 1)
+        return F.normalize(torch.from_numpy(counts[:, :-1]), p=1).clamp(min=_LEAST_FREQUENCY)
 
     def batch(
         self, rows: np.ndarray, random: np.random.Generator, device: torch.device
     ) -> tuple[Tensor, Tensor, Tensor]:
         points, ids = self.dataset.cache.take_labelled(rows)
-        places = indices_of(ids, np.array(self.parts.ids))
         # As one more column, a label stays with its point.
-        both = to_device(np.dstack([points, places.astype(np.float32)]), device)
-        both = augment_points(both, self.settings, self.config.preparation)
-        labels = both[..., -1:] == torch.arange(len(self.parts.ids), device=device)
-        return both[..., :-1], to_device(self.categories[rows], device), labels.float()
+        both = np.dstack([points, indices_of(ids, self.part_ids).astype(np.float32)])
+        changed = augment_points(
+            to_device(both, device), self.settings, self.config.preparation, renormalise=True
+        )
+        labels = changed[..., -1:] == torch.arange(len(self.part_ids), device=device)
+        return changed[..., :-1], to_device(self.categories[rows], device), labels.float()
 
     def forward(self, points: Tensor, category: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Cross-entropy, smoothed within the category. Unlabelled points have all-zero labels."""
@@ -196,25 +267,15 @@ class Segmentation(Supervised):
         """On the prepared points alone, so that no file is read again."""
         if not len(rows := self.splits.val):
             return {}
-        choices = infer(Choice(self.network), self.dataset.cache, rows, self.categories)
-        tallies = tally_prepared(choices, self.parts, self.dataset, rows, self.categories)
-        scores = part_scores(tallies, self.config.classes)
+        scores = self.task.score(self.network, self.dataset, rows, infer, copies=True).scores
         return {self.monitor: scores["instance_miou"], **self._calibration(infer, rows)}
 
     def _calibration(self, infer: Infer, rows: np.ndarray) -> dict[str, float]:
-        rows, cache = (
-            np.random.default_rng(0).permutation(rows)[:_SHAPES_TO_CALIBRATE],
-            self.dataset.cache,
-        )
+        cache = self.dataset.cache
+        rows = np.random.default_rng(0).permutation(rows)[:_SHAPES_TO_CALIBRATE]
         logits = torch.from_numpy(infer(self.network, cache, rows, self.categories))
-        truth = torch.from_numpy(indices_of(cache.take_labelled(rows)[1], np.array(self.parts.ids)))
-        logits, truth = (each[:, :_POINTS_TO_CALIBRATE].flatten(0, 1) for each in (logits, truth))
-        known = truth >= 0
-        return {"sharpness": sharpness(logits[known], truth[known])[0]} if known.any() else {}
-
-    def test(self, infer: Infer) -> EvalResult | None:
-        if not len(rows := self.splits.test):
-            return None
-        choices = infer(Choice(self.network), self.dataset.cache, rows, self.categories)
-        tallies = tally_choices(choices, self.parts, self.dataset, rows, self.categories)
-        return tested_parts(choices, tallies, self.config.classes)
+        targets = torch.from_numpy(indices_of(cache.take_labelled(rows)[1], self.part_ids))
+        logits, targets = (x[:, :_POINTS_TO_CALIBRATE].flatten(0, 1) for x in (logits, targets))
+        if not (known := targets >= 0).any():
+            return {}
+        return {"sharpness": fit_inverse_temperature(logits[known], targets[known])[0]}

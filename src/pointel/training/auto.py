@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pointel.config import RECIPES, FitSettings, TrainSettings, ViewsConfig, read_toml
+from pointel.config import RECIPES, FitSettings, TrainSettings, read_toml
 from pointel.data.layouts.detect import list_data
 from pointel.errors import PointelError
+from pointel.models.views.config import ViewsConfig
 from pointel.runtime.distributed import World
 from pointel.wording import setting_name
 

@@ -6,51 +6,56 @@ from pathlib import Path
 
 import numpy as np
 
-from pointel.config import PretrainSettings, ViewsConfig
+from pointel.config import FitSettings, PretrainSettings
 from pointel.data.dataset import Dataset
 from pointel.data.manifest import ManifestEntry, labels_seen
 from pointel.errors import PointelError
 from pointel.inference import factory
 from pointel.inference.model import Model
+from pointel.models import model_spec
 from pointel.runtime.batching import infer, infer_rows
 from pointel.runtime.distributed import World
 from pointel.runtime.feature_cache import FeatureCache
-from pointel.tasks.setup import describes_teacher
+from pointel.runtime.time_budget import TimeBudget
 from pointel.utils.logging import abridged, logger
 
 _FEWER_VIEWS = (4, 1), (2, 1), (1, 1)
-_SHARE_OF_TIME, _MOST_OF_TIME = 0.55, 0.8
+_USUAL_FRACTION, _LARGEST_FRACTION = 0.55, 0.8
 _TIMED_SHAPES = 4
 
 
 class Teacher:
+    """A frozen model whose features the student is drawn to, in place of an image branch's."""
+
     def __init__(self, settings: PretrainSettings, world: World) -> None:
         assert settings.teacher
         self.name, self.settings, self.world = str(settings.teacher), settings, world
-        self._has_own = describes_teacher(settings)
+        self._has_own = _describes_teacher(settings)
         self.model = self._load(settings.views)
+
+    @classmethod
+    def of(cls, settings: FitSettings, world: World) -> "Teacher | None":
+        has_one = isinstance(settings, PretrainSettings) and settings.teacher
+        return cls(settings, world) if has_one else None  # type: ignore[arg-type]
 
     @property
     def labels_seen(self) -> list[ManifestEntry]:
         """The shapes whose labels it has seen, and so passes on."""
-        return labels_seen(self.model.splits, bool(self.model.classes))
+        return labels_seen(self.model.splits, self.model.task.is_supervised)
 
-    def fit_into_minutes(
-        self, dataset: Dataset, rows: np.ndarray, started: float
-    ) -> PretrainSettings:
+    def fit_into(self, budget: TimeBudget, dataset: Dataset, rows: np.ndarray) -> PretrainSettings:
         """Takes fewer views if need be. Returns the settings, with the views that it will use."""
-        minutes, size = self.settings.minutes, self.model.config.architecture
-        if not minutes:
+        if not (minutes := budget.minutes):
             return self.settings
         dataset, rows = self._own(dataset, rows)
         is_free = self._has_own and not self.settings.views and not self.model.splits
-        fewer = _FEWER_VIEWS if is_free and isinstance(size, ViewsConfig) else ()
+        fewer = _FEWER_VIEWS if is_free and self.model.network.encoder.num_views > 1 else ()
         points, encoder = dataset.cache.take(rows[:_TIMED_SHAPES]), self.model.network.encoder
         infer(encoder, points[:1])  # the first call may compile kernels
         began = time.monotonic()
         infer(encoder, points)
         each = (time.monotonic() - began) / len(points) / encoder.num_views / self.world.size
-        left = 60 * minutes - (time.monotonic() - started)
+        left = budget.left
         for views in None, *fewer:
             self.model = self._load(views) if views else self.model
             encoder, missing = self.model.network.encoder, len(rows)
@@ -58,9 +63,9 @@ class Teacher:
                 known = FeatureCache(encoder, partial(infer, encoder))
                 missing = known.count_missing(dataset.cache.digests[rows])
             seconds, left = self.world.mean([each * encoder.num_views * missing, left])
-            if seconds <= _SHARE_OF_TIME * max(0, left):
+            if seconds <= _USUAL_FRACTION * max(0, left):
                 break
-        if seconds > _MOST_OF_TIME * max(0, left):
+        if seconds > _LARGEST_FRACTION * max(0, left):
             raise PointelError(
                 f"{self.name} would need about {seconds / 60:.1f} of the {minutes:g} minutes to "
                 f"look at {len(rows):,} shapes; give more --minutes, or leave out --teacher"
@@ -93,6 +98,17 @@ class Teacher:
         if lost := [name for name in names if name not in places]:
             raise PointelError(f"{self.name}: cannot take {abridged(lost)}; mend or remove them")
         return own, np.array([places[name] for name in names])
+
+
+def student_settings(settings: FitSettings) -> FitSettings:
+    """The settings without those that are the teacher's."""
+    teachers = {"views": None, "weights": None} if _describes_teacher(settings) else {}
+    return settings.model_copy(update=teachers)
+
+
+def _describes_teacher(settings: FitSettings) -> bool:
+    """`views` and `weights` are the teacher's, unless the student has an image model itself."""
+    return bool(getattr(settings, "teacher", None)) and not model_spec(settings.model).image_model
 
 
 def as_saved(teacher: str) -> str:

@@ -6,38 +6,39 @@ from typing import Any
 
 from pointel.config import ModelConfig, ModelSettings, UseSettings
 from pointel.errors import PointelError
-from pointel.models import defaults, preset
+from pointel.models import model_spec
 from pointel.models.backbones.backbone import trained_weights
 from pointel.models.heads import Network
 from pointel.runtime.run_dir import RunFolder
+from pointel.tasks import default_settings
 from pointel.utils.logging import logger
 
 _LEAVE_THEM = "leave the model and its inputs to --init"
 _OF_THE_HEAD = "head.", "sharpness"
-# These belong to a schedule, not to the weights.
-_NOT_INHERITED = {"dropout", "attention_dropout", "head_dropout", "drop_path", "view_stretch"}
 
 
 def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[str, Any]:
     """The model settings that a run takes over from `init`, unless it names another model."""
-    folder = RunFolder(init)
+    folder = RunFolder.named(init)
     config, _ = folder.read_config()
     settings = config.preparation.model_dump(exclude={"up"})
-    same = given.get("model", config.model) == config.model
-    if same:
-        sizes = config.architecture.model_dump(exclude=_NOT_INHERITED)
-        if not config.parts:
-            sizes.pop("head_width", None)
-        settings |= {"model": config.model, **sizes}
+    model, architecture = given.get("model", config.model), config.architecture
+    if model == config.model:
+        left_out = architecture.not_inherited + architecture.of_the_head * (task != config.task)
+        settings |= {"model": model, **architecture.model_dump(exclude=set(left_out))}
     if file := folder.image_model_file(config.image_model):
         settings |= {"weights": file, "self_contained": file == folder.image_model.absolute()}
     if task != config.task:
         # A size that nobody chose gives way to this task's own, such as a segmenter's depth.
-        known = preset(config.model)
-        usual = ModelSettings().model_dump() | known.architecture.model_dump()
-        own = defaults(given.get("model", config.model), task)
+        usual = ModelSettings().model_dump() | model_spec(config.model).architecture.model_dump()
+        own = default_settings(model, task)
         return {k: v for k, v in settings.items() if k not in own or v != usual[k]}
     return settings
+
+
+def fine_tuning_defaults(init: Path, task: str) -> dict[str, Any]:
+    """The settings whose defaults differ when a run starts from `init`."""
+    return {}
 
 
 def require_same_image_model(run: Path, saved: ModelConfig, target: ModelConfig) -> None:
@@ -52,17 +53,19 @@ def require_same_image_model(run: Path, saved: ModelConfig, target: ModelConfig)
         )
 
 
-def load_pretrained(init: Path, network: Network, target: ModelConfig) -> dict[str, Any]:
+def load_pretrained(folder: RunFolder, network: Network, target: ModelConfig) -> dict[str, Any]:
     """Load all that both networks have but the head. Returns a report of it."""
-    folder = RunFolder(init)
-    require_same_image_model(init, folder.read_config()[0], target)
+    init = folder.name
+    require_same_image_model(folder.path, folder.read_config()[0], target)
     file = target.image_model and target.image_model.file
     config, donor = folder.read_network(UseSettings(weights=Path(file) if file else None))
     # These change what weights mean without changing their shapes.
-    for name, was, now in [
-        ("heads", *(getattr(b.architecture, "heads", 0) for b in (config, target))),
-        ("inputs", list(config.preparation.inputs), list(target.preparation.inputs)),
-    ]:
+    settings = [
+        (name, getattr(config.architecture, name), getattr(target.architecture, name))
+        for name in config.architecture.must_match
+    ]
+    inputs = "inputs", list(config.preparation.inputs), list(target.preparation.inputs)
+    for name, was, now in *settings, inputs:
         if was != now:
             raise PointelError(f"{init}: has {name} {was}, not {now}; {_LEAVE_THEM}")
     offered = {k: v for k, v in trained_weights(donor).items() if not k.startswith(_OF_THE_HEAD)}
@@ -80,7 +83,7 @@ def load_pretrained(init: Path, network: Network, target: ModelConfig) -> dict[s
         for each in (network, donor)
     )
     report: dict[str, Any] = {
-        "run": str(init),
+        "run": init,
         "loaded_parameters": sum(value.numel() for name, value in own.items() if name in shared),
         "new": _parts(own.keys() - shared.keys()),
         "unused": _parts(theirs.keys() - shared.keys()),

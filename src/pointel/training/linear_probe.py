@@ -1,60 +1,48 @@
 """`train` for an encoder with nothing to learn: embed each shape once, and solve for the head."""
 
-import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from pointel.runtime.batching import infer_rows
 from pointel.runtime.distributed import World
+from pointel.runtime.time_budget import TimeBudget, in_rounds
 from pointel.tasks.base import EvalResult
-from pointel.tasks.classification import Classification, class_weights, in_turns, tested_classes
-from pointel.tasks.ridge import fit_linear_head
+from pointel.tasks.classification import round_robin
+from pointel.tasks.learner import Learner
 from pointel.utils.logging import logger
 
-_FIRST_ROUND, _CLOSING_SECONDS = 32, 3.0
+_FIRST_ROUND = 32
 
 
 def solve(
-    task: Classification, world: World, started: float, reserved: float
+    learner: Learner, world: World, budget: TimeBudget
 ) -> tuple[dict[str, Any], EvalResult | None]:
-    """The run's metrics and its test. It leaves `reserved` seconds of the minutes unused."""
-    network, dataset, (_, val, test) = task.network.to(world.device), task.dataset, task.splits
-    assert isinstance(network.head, nn.Linear)
+    """The run's metrics and its test."""
+    encoder, dataset = learner.network.to(world.device).encoder, learner.dataset
+    infer = partial(infer_rows, world=world)
 
-    def embed(rows: np.ndarray) -> torch.Tensor:
-        if not len(rows):
-            return torch.empty(0, network.encoder.num_features)
-        return torch.from_numpy(infer_rows(network.encoder, dataset.cache, rows, world=world))
+    def embed(rows: np.ndarray) -> np.ndarray:
+        nothing = np.empty((0, encoder.num_features), np.float32)
+        return infer(encoder, dataset.cache, rows) if len(rows) else nothing
 
-    val_features, test_features = embed(val), embed(test)
-    train, parts, done = in_turns(task.rows, dataset.labels), [], 0
-    minutes = task.settings.minutes
-    wanted = max(_FIRST_ROUND, 2 * len(dataset.classes)) if minutes else len(train)
-    while wanted > 0 and done < len(train):
-        began = time.monotonic()
-        parts.append(embed(train[done : done + wanted]))
-        done, now = done + len(parts[-1]), time.monotonic()
-        left = 0.95 * 60 * (minutes or 0) - (now - started) - _CLOSING_SECONDS - reserved
-        # A round may have come from the cache, so the next is at most twice its size.
-        wanted = int(*world.mean([len(parts[-1]) * min(2, left / (now - began))]))
-    if done < len(train):
-        logger.info(
-            f"{minutes:g} minutes left time for only {done:,} of {len(train):,} training shapes"
-        )
-    labels = torch.from_numpy(dataset.labels)
-    head = network.head.cpu()
-    used = labels[train[:done]]
-    weights = class_weights(used.numpy(), len(dataset.classes), task.settings.balance)
-    validated = fit_linear_head(
-        head, torch.cat(parts), used, val_features, labels[val], torch.tensor(weights)
+    val_features = embed(learner.splits.val)
+    embed(learner.splits.test)  # into the feature cache, so that the time left is the training's
+    train = round_robin(learner.rows, dataset.labels)
+    first = max(_FIRST_ROUND, 2 * len(dataset.classes)) if budget.minutes else len(train)
+    rounds = in_rounds(
+        embed, train, 0.95 * budget.left, first, len(train), lambda size: world.mean([size])[0]
     )
-    accuracy = (validated == labels[val]).float().mean().item()
-    chosen, tested = {"epoch": 1, "val_accuracy": accuracy} if len(val) else None, None
-    if len(test):
-        described = torch.cat([head(test_features).detach(), test_features], 1).numpy()
-        tested = tested_classes(described, dataset.labels[test], dataset.classes)
-    seconds = round(time.monotonic() - started, 1)
-    return {"steps": 0, "epochs": 1, "seconds": seconds, "chosen": chosen}, tested
+    features = np.concatenate(rounds)
+    if len(features) < len(train):
+        logger.info(
+            f"{budget.minutes:g} minutes left time for only {len(features):,} of {len(train):,} "
+            "training shapes"
+        )
+    scores = learner.solve_head(
+        train[: len(features)], torch.from_numpy(features), torch.from_numpy(val_features)
+    )
+    tested, chosen = learner.test(infer), {"epoch": 1, **scores} if scores else None
+    return {"steps": 0, "epochs": 1, "seconds": round(budget.elapsed, 1), "chosen": chosen}, tested

@@ -1,83 +1,78 @@
 """AdamW, with Muon (Jordan et al., 2024) for the weight matrices if asked.
 
-torch's Muon takes one matrix at a time and always in bfloat16, which most CPUs emulate; this one
-takes all matrices of a shape at once. Not being a `torch.optim.Optimizer` also spares each command
-the two seconds that importing the compiler takes, and leaves the state a plain dict of tensors.
+`torch.optim.Muon` takes one matrix at a time and always in bfloat16, which most CPUs emulate. This
+one takes all matrices of a shape at once.
 """
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.adamw import adamw
 
-from pointel.config import FitSettings
+from pointel.config import OptimiserSettings, Precision
 from pointel.models.backbones.backbone import backbone_of
 from pointel.models.base import fastest_precision
 
 _MOMENTUM = 0.9
-# The quintic that pushes singular values towards 1 fastest, and how often it is applied.
-_QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
+# The Newton-Schulz quintic that pushes singular values towards 1 fastest, and its iterations.
+_QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_ADAM_STATE = "mean", "square", "step"
 
 
-class Optimiser:
-    """A checkpoint saves `state`, and copies it back in place."""
+class Optimiser(torch.optim.Optimizer):
+    """A parameter group for each shape of Muon matrix, and for each kind of AdamW parameter.
 
-    def __init__(self, network: nn.Module, settings: FitSettings) -> None:
-        self._decay, self._clip = settings.weight_decay, settings.clip
-        self._may_round = settings.precision != "float32"
-        self._parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
-        self._muon: dict[str, list[Tensor]] = defaultdict(list)
-        self._adam: dict[tuple[float, float], list[str]] = defaultdict(list)
-        self.state: dict[str, Tensor] = {}
-        # The next BatchNorm undoes a large step in one. A LayerNorm network would collapse.
-        layers = backbone.modules() if (backbone := backbone_of(network)) else ()
-        boosted = {p for m in layers if isinstance(m, _BatchNorm) for p in m.parameters()}
-        # Layers to or from a few coordinates or classes are left to AdamW.
-        weights = [n for n, p in self._parameters.items() if p.ndim > 1 and n.endswith("weight")]
-        for name, value in self._parameters.items():
-            rows, columns = len(value), value.numel() // len(value)
-            is_hidden = name in weights[:-1] and min(rows, columns) >= 16
-            if is_hidden and settings.optimiser == "muon":
-                self._muon[f"momentum.{'x'.join(map(str, value.shape))}"].append(value)
-            else:
-                boost = settings.norm_boost if value in boosted else 1
-                self._adam[self._decay if name in weights else 0.0, boost].append(name)
-                self.state[f"mean.{name}"] = torch.zeros_like(value)
-                self.state[f"square.{name}"] = torch.zeros_like(value)
-                self.state[f"step.{name}"] = value.new_zeros(())
-        for name, matrices in self._muon.items():
-            self.state[name] = matrices[0].new_zeros(len(matrices), *matrices[0].shape)
+    A Muon group's momentum is one stacked tensor, in the state of its first matrix.
+    """
+
+    def __init__(
+        self, network: nn.Module, settings: OptimiserSettings, precision: Precision = "auto"
+    ) -> None:
+        defaults = {"lr": settings.learning_rate, "lr_scale": 1, "weight_decay": 0.0, "muon": False}
+        super().__init__(_parameter_groups(network, settings), defaults)
+        self._clip, self._may_round = settings.clip, precision != "float32"
+        # The state exists from the start, so that a checkpoint can be copied into it.
+        self.named_state: dict[str, Tensor] = {}
+        for group in self.param_groups:
+            if group["muon"]:
+                first, count = group["params"][0], len(group["params"])
+                momentum = self.state[first]["momentum"] = first.new_zeros(count, *first.shape)
+                self.named_state[f"momentum.{'x'.join(map(str, first.shape))}"] = momentum
+                continue
+            for name, value in zip(group["param_names"], group["params"]):
+                zeros = torch.zeros_like(value), torch.zeros_like(value), value.new_zeros(())
+                for kind, tensor in zip(_ADAM_STATE, zeros):
+                    self.state[value][kind] = self.named_state[f"{kind}.{name}"] = tensor
+
+    def set_learning_rate(self, rate: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = rate
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
-        """Apply the gradients, then clear them."""
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         if self._clip:
-            nn.utils.clip_grad_norm_(self._parameters.values(), self._clip)
-        for name, matrices in self._muon.items():
-            self._muon_step(matrices, self.state[name], rate)
-        for (decay, boost), names in self._adam.items():
-            self._adam_step(names, decay, rate * boost)
-        for value in self._parameters.values():
-            value.grad = None
+            every = [value for group in self.param_groups for value in group["params"]]
+            nn.utils.clip_grad_norm_(every, self._clip)
+        for group in self.param_groups:
+            update = self._muon_step if group["muon"] else self._adam_step
+            update(group["params"], group["lr"] * group["lr_scale"], group["weight_decay"])
 
-    def _muon_step(self, matrices: list[Tensor], momentum: Tensor, rate: float) -> None:
-        gradient = torch.stack(_gradients(matrices))
+    def _muon_step(self, matrices: list[Tensor], rate: float, decay: float) -> None:
+        gradient, momentum = torch.stack(_gradients(matrices)), self.state[matrices[0]]["momentum"]
         momentum.lerp_(gradient, 1 - _MOMENTUM)
         update = gradient.lerp_(momentum, _MOMENTUM).flatten(2)
         if self._may_round and update.is_cuda and fastest_precision("cuda") == "bfloat16":
             update = update.bfloat16()
         update = orthogonalise(update).to(gradient.dtype)
         size = 0.2 * max(update.shape[1:]) ** 0.5  # that of AdamW's steps, so both share one rate
-        torch._foreach_mul_(matrices, 1 - rate * self._decay)
+        torch._foreach_mul_(matrices, 1 - rate * decay)
         torch._foreach_add_(matrices, update.view_as(gradient).unbind(), alpha=-rate * size)
 
-    def _adam_step(self, names: list[str], decay: float, rate: float) -> None:
-        values: list[Tensor] = [self._parameters[name] for name in names]
-        means, squares, steps = (
-            [self.state[f"{kind}.{name}"] for name in names] for kind in ("mean", "square", "step")
-        )
+    def _adam_step(self, values: list[Tensor], rate: float, decay: float) -> None:
+        means, squares, steps = ([self.state[v][kind] for v in values] for kind in _ADAM_STATE)
         adamw(
             values,
             _gradients(values),
@@ -96,6 +91,27 @@ class Optimiser:
         )
 
 
+def _parameter_groups(network: nn.Module, settings: OptimiserSettings) -> list[dict[str, Any]]:
+    trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
+    # The next BatchNorm undoes a large step in one. A LayerNorm network would collapse.
+    layers = backbone.modules() if (backbone := backbone_of(network)) else ()
+    boosted = {p for layer in layers if isinstance(layer, _BatchNorm) for p in layer.parameters()}
+    weights = [name for name, p in trained.items() if p.ndim > 1 and name.endswith("weight")]
+    # Muon suits hidden layers: not the head's last, nor one to or from a few coordinates.
+    output = [name for name in weights if not name.startswith("encoder.")][-1:]
+    groups = defaultdict(list)
+    for name, value in trained.items():
+        is_hidden = name in weights and name not in output
+        is_wide = is_hidden and min(len(value), value.numel() // len(value)) >= 16
+        shape = value.shape if is_wide and settings.optimiser == "muon" else None
+        decay = settings.weight_decay if name in weights else 0.0
+        groups[shape, decay, settings.norm_boost if value in boosted else 1].append((name, value))
+    return [
+        {"params": named, "muon": shape is not None, "weight_decay": decay, "lr_scale": scale}
+        for (shape, decay, scale), named in groups.items()
+    ]
+
+
 def _gradients(values: list[Tensor]) -> list[Tensor]:
     return [torch.zeros_like(value) if value.grad is None else value.grad for value in values]
 
@@ -106,7 +122,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         return orthogonalise(matrices.mT.contiguous()).mT.contiguous()
     a, b, c = _QUINTIC
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(_ROUNDS):
+    for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

@@ -1,4 +1,4 @@
-"""Tell the user, and TensorBoard, how a run is going."""
+"""Log a run's progress to the user, and to TensorBoard."""
 
 import importlib.util
 from collections.abc import Mapping

@@ -18,6 +18,7 @@ from pointel.errors import PointelError
 from pointel.evaluation.protocols import evaluate
 from pointel.inference.factory import load
 from pointel.inference.model import Model
+from pointel.models import with_architectures
 from pointel.runtime.distributed import World
 from pointel.training.fit import fit
 from pointel.utils.csv import as_csv
@@ -100,8 +101,8 @@ def _cells(
                 stages[stage] = config.layered(config.with_underscores(own), on_top)
                 # Stands in for the pretrained run, which does not exist yet.
                 init = {"init": "."} if stage == "train" and "pretrain" in stages else {}
-                full = config.with_recipe(_STAGES[stage], stages[stage] | init)
-                config.validated(_STAGES[stage], full, f"{name} [{stage}]")
+                full = config.with_recipe(_kind(stage), stages[stage] | init)
+                config.validated(_kind(stage), full, f"{name} [{stage}]")
         if not stages.keys() - {"eval"}:
             raise PointelError(f"{name}: has nothing to run; add a [train] or [pretrain] table")
         if stages not in seen:
@@ -110,10 +111,14 @@ def _cells(
             yield varied | dict.fromkeys(unused - {"pretrained"}), stages
 
 
+def _kind(stage: str) -> Any:
+    return _STAGES[stage] if stage == "eval" else with_architectures(_STAGES[stage])
+
+
 def _for_stage(stage: str, settings: Mapping[str, Any]) -> Settings:
     named = {k: v for k, v in settings.items() if stage != "eval" or k.startswith("eval.")}
     own = {key.removeprefix(f"{stage}."): value for key, value in named.items()}
-    return {key: value for key, value in own.items() if key in _STAGES[stage].model_fields}
+    return {key: value for key, value in own.items() if key in _kind(stage).model_fields}
 
 
 def _run_cell(
@@ -139,10 +144,8 @@ def _run_cell(
                 str(folder), again.model_dump(include=set(config.UseSettings.model_fields))
             )
             scores = evaluate(model, labelled, again, World(again.device))
-        if "instance_miou" in scores:
-            yield "instance mIoU", scores["instance_miou"]
-        else:
-            yield "fine-tuned" if start else "from scratch", scores["accuracy"]
+        title, value = model.task.main_score(scores)
+        yield title or ("fine-tuned" if start else "from scratch"), value
 
 
 def _fit_once(stage: str, data: Path, settings: Settings, out: Path) -> tuple[Model, Path]:

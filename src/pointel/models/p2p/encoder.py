@@ -6,9 +6,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from pointel.config import ImageModel, P2PConfig
+from pointel.config import ImageModel, ModelConfig
 from pointel.models.backbones.backbone import Backbone
 from pointel.models.base import ViewEncoder
+from pointel.models.p2p.config import P2PConfig
 from pointel.models.p2p.projection import random_views, view_grid
 from pointel.models.p2p.prompt import Prompt
 from pointel.ops.render import normalise_images
@@ -62,3 +63,10 @@ def class_head(encoder: P2P, classes: int) -> nn.Module:
         for a, b in pairwise([encoder.num_features, 512, 256])
     )
     return nn.Sequential(*(layer for step in steps for layer in step), nn.Linear(256, classes))
+
+
+def build_encoder(config: ModelConfig) -> P2P:
+    """A segmenter's prompt is deeper, with a second edge convolution."""
+    assert isinstance(config.architecture, P2PConfig) and config.image_model
+    channels, deep = config.preparation.channels, config.parts is not None
+    return P2P(config.architecture, channels, config.image_model, deep)

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel import ops
-from pointel.config import P2PConfig
 from pointel.kernels.cpu.parallel import has_kernel
 from pointel.models.fused import sparse_colouring
+from pointel.models.p2p.config import P2PConfig
 from pointel.models.p2p.edge_conv import EdgeConvolution
 from pointel.models.p2p.projection import pixels_of, whole_canvas
 from pointel.ops.render import normalise_images

@@ -5,9 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel import ops
-from pointel.config import ViPFormerConfig
+from pointel.config import ModelConfig
 from pointel.models.base import Encoder
 from pointel.models.fused.layers import GELU, Linear
+from pointel.models.vipformer.config import ViPFormerConfig
 from pointel.models.vipformer.patch_embed import PatchEmbedding
 from pointel.models.vipformer.transformer import Factored, Transformer, pool
 
@@ -60,3 +61,13 @@ class ImageBranch(Encoder):
         tiles = inputs.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
         tokens = self.embedding(tiles.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2))
         return pool(self.transformer(tokens, self.position, tokens)[-1])
+
+
+def build_encoder(config: ModelConfig) -> PointBranch:
+    assert isinstance(config.architecture, ViPFormerConfig)
+    return PointBranch(config.architecture, config.preparation.channels)
+
+
+def build_image_branch(config: ModelConfig) -> ImageBranch:
+    assert isinstance(config.architecture, ViPFormerConfig)
+    return ImageBranch(config.architecture)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pointel.config import ViPFormerConfig
 from pointel.models.fused.layers import GELU, Linear
+from pointel.models.vipformer.config import ViPFormerConfig
 from pointel.ops import int16
 from pointel.ops.attention import attend
 

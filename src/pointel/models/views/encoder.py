@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import ImageModel, ViewsConfig
+from pointel.config import ImageModel, ModelConfig
 from pointel.models.backbones.backbone import Backbone
 from pointel.models.base import ViewEncoder
+from pointel.models.views.config import ViewsConfig
 from pointel.ops.render import close_up, densified, normalise_images, view_rotations
 
 _VERSION = 1  # raise it when the features change, so that caches are rebuilt
@@ -82,3 +83,8 @@ def _rings(around: int, rings: int) -> Tensor:
     azimuth = 20 + 40 * ring + 360 / around * torch.arange(around).repeat(rings)
     elevation = 25 + (ring - (rings - 1) / 2) * 80 / rings
     return view_rotations(azimuth.deg2rad(), elevation.deg2rad())
+
+
+def build_encoder(config: ModelConfig) -> Views:
+    assert isinstance(config.architecture, ViewsConfig) and config.image_model
+    return Views(config.architecture, config.image_model)

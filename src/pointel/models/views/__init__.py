@@ -1,0 +1,1 @@
+"""A frozen image model on shaded depth views, which needs no training."""

@@ -1,0 +1,129 @@
+"""A task in training: its network, data, targets and loss, as the trainer uses them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pointel.config import FitSettings, ModelConfig, TrainSettings
+from pointel.data.dataset import Dataset
+from pointel.data.manifest import ManifestEntry, among
+from pointel.data.splits import Splits, make_splits
+from pointel.errors import PointelError
+from pointel.tasks.base import EvalResult, Infer
+from pointel.tasks.registry import build_network, task_of
+from pointel.utils.logging import logger
+
+
+class Learner(nn.Module, ABC):
+    """Its `forward` takes what `batch` gives, and returns named losses with their total as "loss".
+
+    Attributes:
+        network: what is trained and saved.
+        rows: the data set's rows to train on.
+        monitor: the validation score that picks the checkpoint.
+        higher_is_better: False for an error.
+        tolerance: how much worse than the best a later checkpoint may score, and still be kept.
+        frozen: parameters that are held still for this run alone.
+        scored_shapes: how many shapes `validate` and `test` look at.
+    """
+
+    network: Any
+    monitor: str
+    higher_is_better = True
+    tolerance = 0.0
+    frozen: Sequence[Tensor] = ()
+    leaves_parameters_unused = False
+
+    def __init__(
+        self, config: ModelConfig, dataset: Dataset, splits: Splits, settings: FitSettings
+    ) -> None:
+        super().__init__()
+        self.config, self.network = build_network(config, settings.seed, settings.precision)
+        self.task, self.dataset, self.splits = task_of(self.config), dataset, splits
+        self.rows, self.scored_shapes = splits.train, (len(splits.val), len(splits.test))
+
+    @abstractmethod
+    def batch(
+        self, rows: np.ndarray, random: np.random.Generator, device: torch.device
+    ) -> tuple[Tensor | None, ...]:
+        """Augmented inputs and their targets, on the device."""
+
+    def prefetch(self, rows: np.ndarray, random: np.random.Generator) -> None:
+        """May start slow reading in the background, for the next `batch`, given the same."""
+
+    @abstractmethod
+    def validate(self, infer: Infer) -> dict[str, float]:
+        """Scores for the history, `monitor` among them if there is validation data."""
+
+    def use_teacher(self, features: np.ndarray) -> None:
+        """Takes a teacher's features [len(rows), D], before training."""
+
+    def solve_head(
+        self, rows: np.ndarray, features: Tensor, val_features: Tensor
+    ) -> dict[str, float]:
+        """Fits the head on a frozen encoder in closed form. Returns the validation scores."""
+        raise PointelError(f"{self.config.model} is frozen, and cannot learn to {self.task.name}")
+
+    def calibrate(self, chosen: Mapping[str, float]) -> None:
+        """Called once on the kept weights, with their row of the history."""
+
+    def test(self, infer: Infer) -> EvalResult | None:
+        """Called once, after `calibrate`."""
+        return None
+
+
+class SupervisedLearner(Learner):
+    """One that learns from labels, and is scored on the test split.
+
+    Attributes:
+        shape_deviation: about how far one shape's score wanders between checkpoints.
+    """
+
+    shape_deviation = 0.0
+
+    def __init__(
+        self, config: ModelConfig, dataset: Dataset, splits: Splits, settings: TrainSettings
+    ) -> None:
+        super().__init__(config, dataset, splits, settings)
+        self.settings = settings
+        # With few validation shapes, an early checkpoint often wins by chance.
+        self.tolerance = self.shape_deviation / max(1, len(splits.val)) ** 0.5
+        if settings.freeze:
+            self.frozen = [p for p in self.network.encoder.parameters() if p.requires_grad]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.settings.freeze:  # BatchNorm's statistics are frozen too; views are still drawn
+            for part in self.network.encoder.children():
+                part.eval()
+        return self
+
+    def calibrate(self, chosen: Mapping[str, float]) -> None:
+        """Temperature scaling. The history calls the inverse temperature "sharpness"."""
+        if "sharpness" in chosen:
+            self.network.scale_logits(chosen["sharpness"])
+
+    def test(self, infer: Infer) -> EvalResult | None:
+        rows = self.splits.test
+        return self.task.score(self.network, self.dataset, rows, infer) if len(rows) else None
+
+
+def labelled_splits(
+    dataset: Dataset, settings: TrainSettings, inherited: list[ManifestEntry]
+) -> Splits:
+    """The labelled rows of each split, without test shapes that the initial weights have seen."""
+    splits = make_splits(
+        dataset,
+        settings.val_fraction,
+        settings.test_fraction,
+        settings.labels_per_class,
+        settings.seed,
+    ).labelled(dataset)
+    if (seen := among(dataset, inherited)[splits.test]).any():
+        logger.info(f"Left out {seen.sum():,} test shapes, as {settings.init} was trained on them")
+        splits = splits._replace(test=splits.test[~seen])
+    return splits
