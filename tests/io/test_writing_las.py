@@ -14,7 +14,7 @@ from laspy.vlrs.vlrlist import VLRList
 
 from pointel.errors import PointelError
 from pointel.io import Shape, part_labels, read, write_labelled
-from pointel.io.formats.las import writer as write_las
+from pointel.io.formats.las import writer
 from pointel.io.labelled import Labelled
 
 CRS = laspy.VLR("LASF_Projection", 2112, "crs", b'LOCAL_CS["site"]\0')
@@ -83,7 +83,7 @@ def test_colour(tmp_path, old, new):
 
 
 def test_many_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(write_las, "CHUNK_ROWS", 700)
+    monkeypatch.setattr(writer, "CHUNK_ROWS", 700)
     path = scan(tmp_path / "in.las", rows=60_000)
     assert_kept(laspy.read(path), label(pickle.loads(pickle.dumps(read(path))), tmp_path / "o.laz"))
 
@@ -149,7 +149,7 @@ def test_a_full_disk_keeps_its_cause():
     shape = Shape(np.random.default_rng(0).normal(size=(2000, 3)))
     labelled = Labelled(shape, {"label": np.zeros(2000, int)}, {}, "label", -1, {}, False)
     with pytest.raises(OSError, match="No space"):
-        write_las.write_compressed(Full(), labelled)
+        writer.write_laz(Full(), labelled)
 
 
 def test_samples(real_data, tmp_path):

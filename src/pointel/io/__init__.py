@@ -2,15 +2,23 @@
 
 from pointel.io.attributes import attribute, withheld
 from pointel.io.checks import MAX_FACES, MAX_POINTS
-from pointel.io.formats.numpy.reader import from_array
+from pointel.io.formats.npy import from_array
 from pointel.io.geodesy import to_cartesian
 from pointel.io.image import IMAGE_SUFFIXES, MAX_PIXELS, read_image
 from pointel.io.label_fields import passed_over, possible_labels
+from pointel.io.labelled import Labelled
 from pointel.io.labels import UNLABELLED, PartLabels, label_files, part_labels
-from pointel.io.reading import SUFFIXES, read
+from pointel.io.registry import (
+    LABELLED_SUFFIXES,
+    SUFFIXES,
+    companion_files,
+    is_shape_file,
+    read,
+    register_format,
+)
 from pointel.io.shape import Axis, Shape
 from pointel.io.table import read_table
-from pointel.io.writing import LABELLED_SUFFIXES, added_names, write_labelled
+from pointel.io.writing import added_names, write_labelled
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -21,11 +29,14 @@ __all__ = [
     "SUFFIXES",
     "UNLABELLED",
     "Axis",
+    "Labelled",
     "PartLabels",
     "Shape",
     "added_names",
     "attribute",
+    "companion_files",
     "from_array",
+    "is_shape_file",
     "label_files",
     "part_labels",
     "passed_over",
@@ -33,6 +44,7 @@ __all__ = [
     "read",
     "read_image",
     "read_table",
+    "register_format",
     "to_cartesian",
     "withheld",
     "write_labelled",

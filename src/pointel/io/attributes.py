@@ -99,9 +99,9 @@ def _by_position(shape: Shape) -> dict[str, np.ndarray]:
         and are_colours(rows[:, start : start + 3])
     ]
     found = {
-        kind: table[:, places[0] : places[0] + 3]
-        for kind, places in [("normals", normals), ("colour", colours)]
-        if len(places) == 1
+        kind: table[:, indices[0] : indices[0] + 3]
+        for kind, indices in [("normals", normals), ("colour", colours)]
+        if len(indices) == 1
     }
     if colours == [1]:  # x y z intensity r g b
         found["intensity"] = table[:, :1]

@@ -15,7 +15,7 @@ import numpy as np
 from pointel.errors import PointelError
 from pointel.io.columns import NORMALS, RGBA, flattened, merge
 from pointel.io.formats.las.reader import decoded, tail_start
-from pointel.io.formats.numpy.reader import from_array
+from pointel.io.formats.npy import from_array
 from pointel.io.shape import LasSource, Shape
 
 

@@ -9,8 +9,8 @@ from pointel.io.checks import check_limits, damaged
 from pointel.io.shape import PolygonSource, Shape
 
 
-def places(sizes: np.ndarray) -> np.ndarray:
-    """Each item's place within its run: sizes [2, 3] give [0, 1, 0, 1, 2]."""
+def ragged_range(sizes: np.ndarray) -> np.ndarray:
+    """Each item's index within its run: sizes [2, 3] give [0, 1, 0, 1, 2]."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
@@ -57,7 +57,7 @@ def _split(
     starts, first_faces = np.cumsum(sizes) - sizes, np.cumsum(counts) - counts
     owners = np.repeat(np.arange(len(sizes)), counts)
     hubs = starts[owners]
-    rims = hubs + places(counts) + 1
+    rims = hubs + ragged_range(counts) + 1
     faces = rows[np.column_stack([hubs, rims, rims + 1])]
 
     # A fan is right exactly when none of its triangles faces against the whole polygon.

@@ -34,17 +34,17 @@ def read_table(
         except UnicodeDecodeError:
             raise PointelError("it is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         start, separator, header = _find_header(lines, meanings, required)
-        places = _places(header, meanings, start)
+        indices = _column_indices(header, meanings, start)
         rows = []
         for line, cells in _rows(lines, start, separator):
-            if cells == header or _is_comment(lines[line - 1], cells, places, required):
+            if cells == header or _is_comment(lines[line - 1], cells, indices, required):
                 continue
             if any(cells[len(header) :]):
                 raise PointelError(
                     f"line {line} has more cells than the header's {len(header)}. "
                     f"Put quotes around a value that contains {separator!r}."
                 )
-            row = {name: "".join(cells[place : place + 1]) for name, place in places.items()}
+            row = {name: "".join(cells[index : index + 1]) for name, index in indices.items()}
             if empty := [name for name in required if not row[name]]:
                 raise PointelError(f"line {line} has no {empty[0]}. Fill it in or remove the row.")
             rows.append(row | {"line": str(line)})
@@ -74,19 +74,19 @@ def _find_header(
     raise PointelError(f"it has no header row that names {' and '.join(spellings)}. Add one.")
 
 
-def _places(header: list[str], meanings: Mapping[str, str], line: int) -> dict[str, int]:
-    places = {}
+def _column_indices(header: list[str], meanings: Mapping[str, str], line: int) -> dict[str, int]:
+    indices = {}
     for name in dict.fromkeys(meanings.values()):
-        matches = [place for place, cell in enumerate(header) if meanings.get(plain(cell)) == name]
-        matches = [place for place in matches if plain(header[place]) == plain(name)] or matches
+        matches = [index for index, cell in enumerate(header) if meanings.get(plain(cell)) == name]
+        matches = [index for index in matches if plain(header[index]) == plain(name)] or matches
         if len(matches) > 1:
             raise PointelError(
                 f"on line {line}, both {header[matches[0]]!r} and {header[matches[1]]!r} could be "
                 f"the {name} column. Name only the right one {name!r}."
             )
         if matches:
-            places[name] = matches[0]
-    return places
+            indices[name] = matches[0]
+    return indices
 
 
 def _reader(lines: list[str], separator: str) -> Iterator[list[str]]:
@@ -107,9 +107,9 @@ def _rows(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, l
 
 
 def _is_comment(
-    line: str, cells: list[str], places: Mapping[str, int], required: Collection[str]
+    line: str, cells: list[str], indices: Mapping[str, int], required: Collection[str]
 ) -> bool:
     """A label or a file's name may start with '#' too, as "#8 screw" does."""
-    is_full = all(any(cells[places[name] : places[name] + 1]) for name in required)
+    is_full = all(any(cells[indices[name] : indices[name] + 1]) for name in required)
     line = line.lstrip()
     return line.startswith("# ") or (line.startswith(("#", "//")) and not is_full)

@@ -1,30 +1,17 @@
 """Write a shape back with a label on every point."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from pointel.errors import PointelError
 from pointel.io.attributes import SPELLINGS
 from pointel.io.columns import RGBA, field_key
-from pointel.io.formats.las import writer as write_las
-from pointel.io.formats.numpy import writer as write_npz
-from pointel.io.formats.ply import writer as write_ply
-from pointel.io.formats.text import writer as write_csv
 from pointel.io.labelled import Columns, Labelled, free_name
+from pointel.io.registry import WRITERS
 from pointel.io.shape import Shape
 from pointel.utils.fs import replacing
-
-WRITERS: dict[str, Callable[[BinaryIO, Labelled], None]] = {
-    ".ply": write_ply.write,
-    ".las": write_las.write,
-    ".laz": write_las.write_compressed,
-    ".csv": write_csv.write,
-    ".npz": write_npz.write,
-}
-LABELLED_SUFFIXES = frozenset(WRITERS)
 
 
 def write_labelled(

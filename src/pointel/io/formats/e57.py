@@ -8,7 +8,7 @@ import numpy as np
 
 from pointel.io.checks import check_complete, check_limits, damaged
 from pointel.io.columns import joined, merge, stack
-from pointel.io.rotation import rotation_matrix
+from pointel.io.placement import rotation_matrix
 from pointel.io.shape import Shape
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -17,7 +17,7 @@ NORMALS = ("nor:normalX", "nor:normalY", "nor:normalZ")
 BLOCK_ROWS = 1_000_000
 
 
-def read(path: Path) -> Shape:
+def read_e57(path: Path) -> Shape:
     from pye57 import libe57
 
     with path.open("rb") as file:

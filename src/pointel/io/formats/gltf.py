@@ -17,8 +17,8 @@ import numpy as np
 from pointel.errors import PointelError
 from pointel.io.checks import check_complete, check_limits, damaged
 from pointel.io.columns import NORMALS, RGBA, merge
+from pointel.io.placement import rotation_matrix
 from pointel.io.polygons import strip_triangles, with_polygons
-from pointel.io.rotation import rotation_matrix
 from pointel.io.shape import Shape
 
 Json = dict[str, Any]
@@ -33,7 +33,7 @@ UNREADABLE = {
 }
 
 
-def read(path: Path) -> Shape:
+def read_gltf(path: Path) -> Shape:
     asset = Asset(path)
     placed = [
         (primitive, transform)

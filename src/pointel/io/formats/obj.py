@@ -18,7 +18,7 @@ from pointel.io.shape import Shape
 CORNER_WITHOUT_OWN_NORMAL = re.compile(rb"(?<!\S)(?!(-?\d+)/-?\d*/\1(?!\S))\S")
 
 
-def read(path: Path) -> Shape:
+def read_obj(path: Path) -> Shape:
     text = unix_lines(path.read_bytes().removeprefix(codecs.BOM_UTF8))
     text = b"\n" + text.replace(b"\\\n", b" ")
     vertices, normals, faces = (_statements(text, keyword) for keyword in (b"v", b"vn", b"f"))

@@ -8,14 +8,14 @@ import numpy as np
 from pointel.io.checks import check_limits, damaged
 from pointel.io.columns import NORMALS, RGBA, from_table, numbered
 from pointel.io.numeric import Lines, parse_records, parse_rows
-from pointel.io.polygons import places, with_polygons
+from pointel.io.polygons import ragged_range, with_polygons
 from pointel.io.shape import Shape
 
 # Many ModelNet files have the counts glued to the keyword.
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:ST)?([CN]*)OFF\s*(\d+)[ \t]+(\d+)(?:[ \t]+\d+)?")
 
 
-def read(path: Path) -> Shape:
+def read_off(path: Path) -> Shape:
     text = re.sub(rb"#[^\r\n]*", b"", path.read_bytes())
     header = HEADER.match(text)
     if header is None:
@@ -40,7 +40,7 @@ def _with_faces(cloud: Shape, values: np.ndarray, lengths: np.ndarray) -> Shape:
     sizes = values[starts].astype(np.int64)
     if len(wrong := np.flatnonzero((sizes != values[starts]) | (sizes < 0) | (sizes >= lengths))):
         raise damaged(f"face {wrong[0] + 1} does not list the corners that it declares")
-    corners = values[np.repeat(starts + 1, sizes) + places(sizes)]
+    corners = values[np.repeat(starts + 1, sizes) + ragged_range(sizes)]
     channels = (lengths - sizes - 1).min()
     names = RGBA[:channels] if channels >= 3 else ()
     colour = {name: values[starts + 1 + sizes + index] for index, name in enumerate(names)}

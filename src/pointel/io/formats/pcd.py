@@ -25,7 +25,7 @@ class Field(NamedTuple):
         return self.dtype.itemsize * self.width
 
 
-def read(path: Path) -> Shape:
+def read_pcd(path: Path) -> Shape:
     with path.open("rb") as file:
         header = _read_header(file)
         fields, rows = _fields(header), _rows(header)

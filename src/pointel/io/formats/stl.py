@@ -17,7 +17,7 @@ HEADER_BYTES = 84
 TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
-def read(path: Path) -> Shape:
+def read_stl(path: Path) -> Shape:
     data = path.read_bytes()
     # Binary headers may start with "solid" too, but their count or first triangles hold a zero.
     start = data[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()

@@ -24,7 +24,7 @@ UNCHUNKED, LAYERED = b"\1\0", b"\3\0"
 LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 
 
-def read(path: Path) -> Shape:
+def read_las(path: Path) -> Shape:
     import laspy
 
     size = path.stat().st_size

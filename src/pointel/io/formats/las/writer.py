@@ -9,18 +9,22 @@ import numpy as np
 
 from pointel.errors import PointelError
 from pointel.io.columns import BLOCK_ROWS
-from pointel.io.formats.las import las_bytes
-from pointel.io.formats.las import reader as las
-from pointel.io.formats.las.las_bytes import (
+from pointel.io.formats.las.grid import RGB, new_source
+from pointel.io.formats.las.reader import PARALLEL_PROCESS, decoded
+from pointel.io.formats.las.records import (
+    COMPRESSED,
     EXTRA_BYTES,
     EXTRA_TYPES,
     LASZIP,
-    Frame,
-    Manifest,
+    Envelope,
+    Record,
     descriptor,
+    envelope_of,
+    parsed_header,
     record,
+    write_head,
+    write_tail,
 )
-from pointel.io.formats.las.las_grid import RGB, new_source
 from pointel.io.labelled import Columns, Labelled, blocks, cannot_hold, holds, renamed
 from pointel.io.shape import LasSource, Shape
 
@@ -29,18 +33,18 @@ LEGEND = (b"pointel", 1)
 CHUNK_ROWS = 50_000  # the compressor's own; it gives one chunk to each core
 
 
-def write_compressed(file: BinaryIO, labelled: Labelled) -> None:
-    write(file, labelled, compress=True)
+def write_laz(file: BinaryIO, labelled: Labelled) -> None:
+    write_las(file, labelled, compress=True)
 
 
-def write(file: BinaryIO, labelled: Labelled, compress: bool = False) -> None:
+def write_las(file: BinaryIO, labelled: Labelled, compress: bool = False) -> None:
     import laspy
 
     fields = dict(labelled.fields)
     fields[labelled.label] = _narrowed(labelled)
     if labelled.is_coloured:
         fields |= {name: fields[name].astype(np.uint16) * 257 for name in RGB}
-    source, header, frame, stored = _start(labelled.shape, fields)
+    source, header, envelope, stored = _start(labelled.shape, fields)
     old = header.point_format
     is_coloured = labelled.is_coloured
     new = laspy.PointFormat(WITH_COLOUR.get(old.id, old.id) if is_coloured else old.id)
@@ -57,7 +61,7 @@ def write(file: BinaryIO, labelled: Labelled, compress: bool = False) -> None:
         descriptor(name, values.dtype, labelled.unlabelled if name == labelled.label else None)
         for name, values in added.items()
     )
-    vlrs = _with_descriptors(frame.vlrs, header, described)
+    vlrs = _with_descriptors(envelope.vlrs, header, described)
     if labelled.names:
         vlrs.append(record(LEGEND, "part names", labelled.legend().encode()))
 
@@ -68,30 +72,30 @@ def write(file: BinaryIO, labelled: Labelled, compress: bool = False) -> None:
 
         layout = lazrs.LazVlr.new_for_compression(new.id, size - new.size)
         vlrs.append(record(LASZIP, "lazrs", layout.record_data()))
-        las_bytes.write_head(file, frame, vlrs, new.id | las_bytes.COMPRESSED, size)
+        write_head(file, envelope, vlrs, new.id | COMPRESSED, size)
         _compress(file, layout, batches)
     else:
-        las_bytes.write_head(file, frame, vlrs, new.id, size)
+        write_head(file, envelope, vlrs, new.id, size)
         file.writelines(batch.data for batch in batches)
-    las_bytes.write_tail(file, frame)
+    write_tail(file, envelope)
 
 
-def _start(shape: Shape, fields: Columns) -> tuple[LasSource, Any, Frame, set[str]]:
+def _start(shape: Shape, fields: Columns) -> tuple[LasSource, Any, Envelope, set[str]]:
     """The file to add to, and the fields that it already holds."""
-    crs: list[list[Manifest]] = [[], []]
+    crs: list[list[Record]] = [[], []]
     if isinstance(source := shape.source, LasSource):
-        header = las_bytes.parsed_header(source)
-        frame = las_bytes.frame_of(source, header)
+        header = parsed_header(source)
+        envelope = envelope_of(source, header)
         if stored := _unchanged(shape, source, header):
-            return source, header, frame, stored
-        for kept, records in zip(crs, [frame.vlrs, frame.evlrs]):
+            return source, header, envelope, stored
+        for kept, records in zip(crs, [envelope.vlrs, envelope.evlrs]):
             kept += [each for each in records if each.key[0] == b"LASF_Projection"]
-        encoding = frame.header[6:8]  # it says how to read the CRS and the times
+        encoding = envelope.header[6:8]  # it says how to read the CRS and the times
     source, stored = new_source(shape.points, fields)
     head = source.head
     if isinstance(shape.source, LasSource):
         head = head[:6] + encoding + head[8:]
-    return source, las_bytes.parsed_header(source), Frame(head, crs[0], b"", crs[1]), stored
+    return source, parsed_header(source), Envelope(head, crs[0], b"", crs[1]), stored
 
 
 def _unchanged(shape: Shape, source: LasSource, header: Any) -> set[str]:
@@ -100,7 +104,7 @@ def _unchanged(shape: Shape, source: LasSource, header: Any) -> set[str]:
         return set()
     names: set[str] = set()
     for block in blocks(len(shape.points), CHUNK_ROWS):
-        stored = las.decoded(header, source.records[block])
+        stored = decoded(header, source.records[block])
         names = set(stored.fields)
         if not names <= shape.fields.keys():
             return set()
@@ -130,7 +134,7 @@ def _storable(name: str, values: np.ndarray) -> np.ndarray:
     return values.astype(f"<{code}", copy=False)
 
 
-def _with_descriptors(vlrs: list[Manifest], header: Any, added: bytes) -> list[Manifest]:
+def _with_descriptors(vlrs: list[Record], header: Any, added: bytes) -> list[Record]:
     """Descriptors follow the order of the bytes, so any bytes without one need one first."""
     known = header.vlrs.get("ExtraBytesVlr")  # laspy has dropped one that describes nothing
     sizes = [each.dtype().itemsize for each in known[0].extra_bytes_structs] if known else []
@@ -140,8 +144,8 @@ def _with_descriptors(vlrs: list[Manifest], header: Any, added: bytes) -> list[M
     others = [each for each in vlrs if each.key != EXTRA_BYTES]
     if not known:
         return [*others, record(EXTRA_BYTES, "Extra Bytes Record", added)]
-    place, own = next((place, each) for place, each in enumerate(vlrs) if each.key == EXTRA_BYTES)
-    return [*others[:place], own._replace(data=own.data + added), *others[place:]]
+    index, own = next((index, each) for index, each in enumerate(vlrs) if each.key == EXTRA_BYTES)
+    return [*others[:index], own._replace(data=own.data + added), *others[index:]]
 
 
 def _batches(
@@ -166,8 +170,8 @@ def _batches(
             rows[:, :cut] = source[:, :cut]
             rows[:, cut + gained : old.size + gained] = source[:, cut:]
             for name, values in columns.items():
-                place = rows[:, offsets[name] : offsets[name] + values.itemsize]
-                place.view(values.dtype)[:, 0] = values[batch][block]
+                index = rows[:, offsets[name] : offsets[name] + values.itemsize]
+                index.view(values.dtype)[:, 0] = values[batch][block]
         yield table.ravel()
 
 
@@ -195,7 +199,7 @@ class _Watched(io.RawIOBase):
 def _compress(file: BinaryIO, layout: Any, batches: Iterator[np.ndarray]) -> None:
     import lazrs
 
-    is_parallel = os.getpid() == las.PARALLEL_PROCESS
+    is_parallel = os.getpid() == PARALLEL_PROCESS
     watched = _Watched(file)
     try:
         compressor = (lazrs.ParLasZipCompressor if is_parallel else lazrs.LasZipCompressor)(

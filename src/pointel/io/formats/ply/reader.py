@@ -10,7 +10,7 @@ import numpy as np
 from pointel.io.checks import check_complete, check_exact, check_limits, damaged
 from pointel.io.columns import flattened, from_columns
 from pointel.io.numeric import Lines, as_declared, parse_records, parse_rows
-from pointel.io.polygons import places, strip_triangles, with_polygons
+from pointel.io.polygons import ragged_range, strip_triangles, with_polygons
 from pointel.io.shape import Shape
 
 BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -36,7 +36,7 @@ class Values(NamedTuple):
     lists: dict[str, tuple[np.ndarray, np.ndarray]]  # all the items, and each row's number of them
 
 
-def read(path: Path) -> Shape:
+def read_ply(path: Path) -> Shape:
     with path.open("rb") as file:
         encoding, elements = _read_header(file)
         counts = {element.name: element.rows for element in elements}
@@ -157,7 +157,7 @@ def _read_uneven(data: np.ndarray, element: Element) -> tuple[Values, int]:
     values = Values({}, {})
     for each, starts, sizes in zip(element.properties, all_starts.T, all_sizes.T):
         width = each.dtype.itemsize
-        offsets = np.repeat(starts, sizes) + places(sizes) * width
+        offsets = np.repeat(starts, sizes) + ragged_range(sizes) * width
         items = data[offsets[:, None] + np.arange(width)].view(each.dtype).ravel()
         if each.size_dtype is None:
             values.scalars[each.name] = items

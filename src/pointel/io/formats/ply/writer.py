@@ -14,7 +14,7 @@ STAND_INS = {"b": ["u1"], "i": ["i4", "f8"], "u": ["u4", "f8"], "f": ["f4", "f8"
 WORD_BYTES = 200  # CloudCompare's parser has room for 256
 
 
-def write(file: BinaryIO, labelled: Labelled) -> None:
+def write_ply(file: BinaryIO, labelled: Labelled) -> None:
     shape = labelled.shape
     vertices = dict(zip("xyz", shape.points.astype(np.float64, copy=False).T))
     fields = labelled.fields

@@ -139,4 +139,4 @@ def _header(above: list[Line], first: Line, cells: list[str]) -> list[str] | Non
 
 def _width(cells: list[str]) -> int:
     """Without the empty cells that trailing separators leave."""
-    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
+    return max((index for index, cell in enumerate(cells, 1) if cell), default=0)

@@ -32,7 +32,7 @@ SAMPLE_BYTES = 16_384
 LEICA = ["x", "y", "z", "intensity", "red", "green", "blue"]
 
 
-def read(path: Path) -> Shape:
+def read_text(path: Path) -> Shape:
     data = np.fromfile(path, np.uint8).data  # for a large file, much faster than read_bytes
     if re.search(rb"\r[^\n]", data[:SAMPLE_BYTES]):
         data = memoryview(unix_lines(data.tobytes()))
@@ -48,7 +48,7 @@ def read(path: Path) -> Shape:
             "A text cloud has x, y and z on each line; start any other line with #."
         )
     if dialect.header:
-        names = _unique([dialect.header[place] or f"column{place + 1}" for place in columns])
+        names = _unique([dialect.header[index] or f"column{index + 1}" for index in columns])
     elif path.suffix.lower() == ".pts" and dialect.count_line and len(columns) == len(LEICA):
         names = LEICA
     else:
@@ -61,11 +61,11 @@ def read(path: Path) -> Shape:
 
 
 def _unique(names: list[str]) -> list[str]:
-    repeated = [name for place, name in enumerate(names) if name in names[:place]]
+    repeated = [name for index, name in enumerate(names) if name in names[:index]]
     if set(repeated) & set(axis_names(names)):
         raise PointelError("its header names a coordinate twice. Rename one of those columns.")
     return [
-        f"{name}_{place + 1}" if name in names[:place] else name for place, name in enumerate(names)
+        f"{name}_{index + 1}" if name in names[:index] else name for index, name in enumerate(names)
     ]
 
 
@@ -126,7 +126,7 @@ def _parse_scans(body: bytes, separator: str | None, count: int | None) -> np.nd
 
 
 def _parse_by_line(data: memoryview, dialect: Dialect) -> dict[int, np.ndarray]:
-    """The columns that are not empty, by place. Slower, but it can name the line at fault."""
+    """The columns that are not empty, by index. Slower, but it can name the line at fault."""
     header = dialect.header or []
     axes = [header.index(name) for name in axis_names(header) if name is not None]
     width = len(split(dialect.first.text.partition(" #")[0], dialect.separator))
@@ -140,17 +140,17 @@ def _parse_by_line(data: memoryview, dialect: Dialect) -> dict[int, np.ndarray]:
                 f"line {line} has {len(cells)} values but line {dialect.first.number} has {width}. "
                 "Mend or remove it; if it is the last line, the file may be cut."
             )
-        for place, cell in enumerate((cells + [""] * width)[:width]):
+        for index, cell in enumerate((cells + [""] * width)[:width]):
             if cell:
-                filled.add(place)
+                filled.add(index)
             try:
                 value = float(cell.replace(",", ".").replace("\u2212", "-").replace("_", "?"))
             except ValueError:
                 value = np.nan
                 if cell.lower() not in MISSING and not re.fullmatch(SHEET_ERROR, cell):
-                    if not header or place in axes:
+                    if not header or index in axes:
                         raise _not_a_number(line, cell) from None
-                    words.setdefault(place, {})[row] = cell
+                    words.setdefault(index, {})[row] = cell
             else:
                 used = "," if "," in cell else "." if "." in cell else mark
                 if used != (mark := mark or used):
@@ -158,9 +158,9 @@ def _parse_by_line(data: memoryview, dialect: Dialect) -> dict[int, np.ndarray]:
                         f"line {line} has {cell!r} but earlier numbers have a decimal {mark!r}. "
                         "Use one decimal mark, and no thousands separators."
                     )
-            numbers[place].append(value)
+            numbers[index].append(value)
     return {
-        place: _column(numbers[place], words.get(place)) for place in sorted(filled.union(axes))
+        index: _column(numbers[index], words.get(index)) for index in sorted(filled.union(axes))
     }
 
 

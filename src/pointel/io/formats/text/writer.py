@@ -13,7 +13,7 @@ from pointel.io.labelled import Labelled, blocks, cannot_hold, holds, renamed
 from pointel.utils.csv import as_csv
 
 
-def write(file: BinaryIO, labelled: Labelled) -> None:
+def write_csv(file: BinaryIO, labelled: Labelled) -> None:
     points = labelled.shape.points
     fields = renamed(labelled.fields, ["x", "y", "z"], _heading)
     # A line with three numbers would be read as a point, unless it is a comment.

@@ -17,13 +17,13 @@ DESCRIPTOR = struct.Struct("<2xBB32s4x8s144x")
 EXTRA_TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]  # LAS counts from 1
 EXTRA_BYTES, WAVEFORMS = (b"LASF_Spec", 4), (b"LASF_Spec", 65_535)
 LASZIP = (b"laszip encoded", 22_204)
-# These give places in the compressed points, which do not stay where they were.
+# These give offsets into the compressed points, which do not stay where they were.
 STALE_USERS = (LASZIP[0], b"copc")
 NAME_BYTES, VLR_BYTES = 32, 65_535
 COMPRESSED = 0x80
 
 
-class Manifest(NamedTuple):
+class Record(NamedTuple):
     reserved: bytes
     user: bytes
     number: int
@@ -40,17 +40,17 @@ class Manifest(NamedTuple):
         return layout.pack(*self[:3], len(self.data), self.description) + self.data
 
 
-class Frame(NamedTuple):
+class Envelope(NamedTuple):
     """All of a file but its points."""
 
     header: bytes
-    vlrs: list[Manifest]
+    vlrs: list[Record]
     padding: bytes
-    evlrs: list[Manifest]
+    evlrs: list[Record]
 
 
-def record(key: tuple[bytes, int], description: str, data: bytes) -> Manifest:
-    return Manifest(b"", *key, description.encode(), data)
+def record(key: tuple[bytes, int], description: str, data: bytes) -> Record:
+    return Record(b"", *key, description.encode(), data)
 
 
 def descriptor(name: str, dtype: np.dtype, no_data: int | None = None) -> bytes:
@@ -70,24 +70,24 @@ def parsed_header(source: LasSource) -> Any:
     return laspy.LasHeader.read_from(io.BytesIO(source.head))
 
 
-def frame_of(source: LasSource, header: Any) -> Frame:
+def envelope_of(source: LasSource, header: Any) -> Envelope:
     size, _, count = struct.unpack_from("<HII", source.head, 94)
     vlrs, end = _records(source.head, size, count, VLR)
     # LAS 1.3 has no count, and some of its files point to waveforms that are not there.
     extended = header.number_of_evlrs if header.version.minor >= 4 else bool(source.tail)
     evlrs, _ = _records(source.tail, 0, extended if tail_start(header) else 0, EVLR)
     vlrs, evlrs = ([r for r in each if r.key[0] not in STALE_USERS] for each in (vlrs, evlrs))
-    return Frame(source.head[:size], vlrs, source.head[end:], evlrs)
+    return Envelope(source.head[:size], vlrs, source.head[end:], evlrs)
 
 
 def _records(
     data: bytes, start: int, count: int, layout: struct.Struct
-) -> tuple[list[Manifest], int]:
-    records: list[Manifest] = []
+) -> tuple[list[Record], int]:
+    records: list[Record] = []
     while len(records) < count and start + layout.size <= len(data):
         reserved, user, number, size, description = layout.unpack_from(data, start)
         start += layout.size + size
-        records.append(Manifest(reserved, user, number, description, data[start - size : start]))
+        records.append(Record(reserved, user, number, description, data[start - size : start]))
     if len(records) < count or start > len(data):
         raise PointelError(
             "the input's header records are cut or damaged, so they cannot be kept. "
@@ -97,21 +97,21 @@ def _records(
 
 
 def write_head(
-    file: BinaryIO, frame: Frame, vlrs: Sequence[Manifest], point_format: int, point_bytes: int
+    file: BinaryIO, envelope: Envelope, vlrs: Sequence[Record], point_format: int, point_bytes: int
 ) -> None:
-    header, body = bytearray(frame.header), b"".join(each.packed(VLR) for each in vlrs)
-    start = len(header) + len(body) + len(frame.padding)
+    header, body = bytearray(envelope.header), b"".join(each.packed(VLR) for each in vlrs)
+    start = len(header) + len(body) + len(envelope.padding)
     struct.pack_into("<IIBH", header, 96, start, len(vlrs), point_format, point_bytes)
     if point_format & ~COMPRESSED >= 2:  # colour came with LAS 1.2, whose header is no longer
         header[25] = max(header[25], 2)
-    file.write(header + body + frame.padding)
+    file.write(header + body + envelope.padding)
 
 
-def write_tail(file: BinaryIO, frame: Frame) -> None:
+def write_tail(file: BinaryIO, envelope: Envelope) -> None:
     """Add the EVLRs, and tell the header where they are now."""
-    minor = frame.header[25]
+    minor = envelope.header[25]
     first, waveforms = file.seek(0, io.SEEK_END), 0
-    for each in frame.evlrs:
+    for each in envelope.evlrs:
         if each.key == WAVEFORMS or minor == 3:
             waveforms = file.tell()
         file.write(each.packed(EVLR))
@@ -119,4 +119,4 @@ def write_tail(file: BinaryIO, frame: Frame) -> None:
     if minor >= 3:
         file.write(struct.pack("<Q", waveforms))
     if minor >= 4:
-        file.write(struct.pack("<QI", first if frame.evlrs else 0, len(frame.evlrs)))
+        file.write(struct.pack("<QI", first if envelope.evlrs else 0, len(envelope.evlrs)))

@@ -1,9 +1,10 @@
 """NumPy arrays, in memory and as NPY or NPZ files. Nothing is unpickled."""
 
 import math
+import re
 import zipfile
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -12,10 +13,12 @@ from numpy.typing import ArrayLike
 from pointel.errors import PointelError
 from pointel.io.checks import check_complete, check_limits
 from pointel.io.columns import flattened, from_columns, from_table, numbered
+from pointel.io.labelled import Labelled, renamed
 from pointel.io.polygons import with_polygons
 from pointel.io.shape import Shape
 
 POINT_KEYS = ("points", "xyz", "vertices", "pos", "coord", "coords", "data")
+OWN = ("points", "faces", "legend")  # the arrays of a labelled file that are no fields
 MAX_COLUMNS = 512
 FACE_PREFIX = "faces."  # needed where a mesh has as many faces as vertices
 
@@ -34,10 +37,12 @@ def from_array(array: ArrayLike, name: str) -> Shape:
         raise PointelError(f"{name}: {error}") from None
 
 
-def read(path: Path) -> Shape:
-    if path.suffix.lower() == ".npy":
-        with path.open("rb") as file:
-            return _cloud(_load(file, path.stat().st_size))
+def read_npy(path: Path) -> Shape:
+    with path.open("rb") as file:
+        return _cloud(_load(file, path.stat().st_size))
+
+
+def read_npz(path: Path) -> Shape:
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
@@ -107,3 +112,27 @@ def _from_archive(arrays: dict[str, np.ndarray]) -> Shape:
     cloud.fields.update(flattened(per_point))
     sizes = np.full(len(faces), faces.shape[1])
     return with_polygons(cloud, faces.ravel(), sizes, flattened(per_face))
+
+
+def write_npz(file: BinaryIO, labelled: Labelled) -> None:
+    """Member by member: `np.savez` would take a field called `file` for its own argument."""
+    shape = labelled.shape
+    reserved = [*OWN, *(name for name in labelled.fields if name.lower() in OWN)]
+    arrays = {"points": shape.points.astype(np.float64, copy=False)}
+    arrays |= renamed(labelled.fields, reserved, _member)
+    if shape.faces is not None:
+        arrays["faces"] = shape.faces
+        for name, values in renamed(labelled.face_fields, [], _member).items():
+            arrays[FACE_PREFIX + name] = values
+    arrays["legend"] = np.array(labelled.legend())
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, values in arrays.items():
+            if values.dtype.hasobject:
+                raise PointelError(f"the field {name!r} holds Python objects. Make them numbers.")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, np.require(values, requirements="C"), allow_pickle=False)
+
+
+def _member(name: str) -> str:
+    """Not a path, for whoever unpacks the archive, and not a face's field."""
+    return re.sub(r"[/\\\0]", "_", re.sub(f"^{re.escape(FACE_PREFIX)}", "faces_", name))

@@ -11,7 +11,7 @@ from pointel.io.shape import LasSource
 
 RGB = ("red", "green", "blue")
 STEPS = 2**31 - 4  # each side of the offset
-COARSEST = 1e-4  # the most that a point may move, as a share of the cloud's middle half
+COARSEST = 1e-4  # the most that a point may move, as a fraction of the cloud's middle half
 
 
 def new_source(points: np.ndarray, fields: Columns) -> tuple[LasSource, set[str]]:

@@ -1,1 +1,0 @@
-"""NumPy arrays, and NPY and NPZ files."""
