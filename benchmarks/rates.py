@@ -9,8 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 import pointel
 from benchmarks.p2p import clouds
 from benchmarks.timing import in_turns
+from pointel.kernels.dense import int16
 from pointel.models.p2p.encoder import P2P
-from pointel.ops import int16
 
 MODELS = [
     ("vipformer-tiny", "classify", 1024, 64),
@@ -41,7 +41,7 @@ def product_rates():
 
 def products_in(network, points):
     """Of one shape, after folding. Convolutions count as dense and direct."""
-    network = copy.deepcopy(network).double()  # which takes the plain forms
+    network = copy.deepcopy(network).double()  # which no kernel takes
     network.encoder.precision, views = "float32", 1
     if isinstance(encoder := network.encoder, P2P):  # every view costs the same
         views, encoder.grid, encoder.num_views = encoder.num_views, encoder.grid[:1], 1

@@ -7,10 +7,14 @@ import torch
 from torch.nn import functional as F
 
 from pointel import ops
+from pointel.kernels import dispatch
 from pointel.kernels.triton import launch as cuda
+from pointel.models.fused import optimize
 from pointel.models.p2p import projection
 from pointel.models.p2p.edge_conv import EdgeConvolution
-from pointel.ops import gather, plain
+from pointel.ops import scatter as gather
+from pointel.ops.fps import plain_farthest_points
+from pointel.ops.knn import squared_distance
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"
@@ -30,9 +34,10 @@ def launched(monkeypatch):
     """A test fails unless it reaches a kernel."""
     names, launch = [], cuda._launch
     if INTERPRETED:
-        for module in cuda, projection:
-            monkeypatch.setattr(module, "has_cuda_kernel", lambda t: t.dtype == torch.float32)
-        monkeypatch.setattr("pointel.ops.neighbours.has_kernel", lambda _: False)
+        fits = lambda *tensors: cuda if tensors[0].dtype == torch.float32 else None  # noqa: E731
+        monkeypatch.setattr(dispatch, "cuda", fits)
+        monkeypatch.setattr(dispatch, "cpu", lambda *_: None)
+        monkeypatch.setattr("pointel.ops.checks._has_readable_values", lambda _: False)
     else:
         assert cuda.can_launch(torch.empty(0, device=DEVICE).device)
     monkeypatch.setattr(cuda, "_launch", lambda *a, **k: names.append(a[0]) or launch(*a, **k))
@@ -48,7 +53,7 @@ def cloud(clouds, count, grid):
 
 
 def in_order(queries, points, k):
-    squared, rows = plain.squared_distance(queries[:, :, None], points[:, None]).sort(stable=True)
+    squared, rows = squared_distance(queries[:, :, None], points[:, None]).sort(stable=True)
     return squared[..., :k], rows[..., :k]
 
 
@@ -60,7 +65,7 @@ def in_order(queries, points, k):
 def test_farthest_points(device, count, groups, grid):
     points = cloud(2, count, grid)
     found = ops.farthest_points(points.to(device), groups)
-    assert found.cpu().equal(plain.farthest_points(points, groups))
+    assert found.cpu().equal(plain_farthest_points(points, groups))
 
 
 @pytest.mark.parametrize("grid", [None, 1])
@@ -109,8 +114,8 @@ def test_near_ties_break_as_on_the_cpu(device, by_products):
 def test_patches_and_the_gradient_of_distances(device):
     points = cloud(2, 50, 1)
     centres, rows = ops.patch_rows(points.to(device), 5, 4)
-    assert centres.cpu().equal(plain.farthest_points(points, 5))
-    assert rows.cpu().equal(in_order(plain.index_points(points, centres.cpu()), points, 4)[1])
+    assert centres.cpu().equal(plain_farthest_points(points, 5))
+    assert rows.cpu().equal(in_order(ops.index_points(points, centres.cpu()), points, 4)[1])
     agree(lambda x: ops.nearest(x[:, :5], x, 3)[0], device, cloud(1, 20, None))
 
 
@@ -158,12 +163,12 @@ def test_scattering(device, pooling, views, width):
 def test_the_canvas(device, pooling, count, size):
     features = torch.randn(1, count, 5)
     pixels = projection.pixels_of(torch.randn(2, count, 3), size, size)
-    agree(lambda f, p: projection.whole_canvas(f, p, size, pooling), device, features, pixels)
+    agree(lambda f, p: projection.project(f, p, size, pooling), device, features, pixels)
 
 
 def test_the_edge_convolution(device):
-    layer, x = EdgeConvolution(8, 16), F.normalize(torch.randn(2, 9, 8), dim=-1)
-    agree(lambda x, rows: layer.to(x)(x, rows), device, x, rows_of(2, 9, 3, 9))
+    layer, x = optimize(EdgeConvolution(8, 16)), F.normalize(torch.randn(2, 9, 8), dim=-1)
+    agree(lambda x, rows: layer.to(x)(x, rows), device, x, torch.randint(9, (2, 9, 3)))
 
 
 @pytest.mark.skipif(
@@ -183,4 +188,4 @@ def test_offsets_past_int32(device):
 def test_a_gpu_that_is_not_the_current_one(device):
     points = cloud(2, 100, None)
     found = ops.farthest_points(points.to(f"{device}:1"), 9)
-    assert found.cpu().equal(plain.farthest_points(points, 9))
+    assert found.cpu().equal(plain_farthest_points(points, 9))

@@ -81,9 +81,9 @@ def test_plain_forms_where_triton_cannot_launch(compiler, cause, monkeypatch, ca
 
 def test_the_cpu_path_leaves_triton_alone():
     code = (
-        "import sys, torch; from pointel.ops import gather, patches;"
+        "import sys, torch; from pointel.ops import patches, scatter;"
         "patches(torch.zeros(1, 4, 3).double(), 2, 2);"
-        "gather.gather_sum(torch.zeros(1, 3), torch.zeros(1, 1, 1).long());"
+        "scatter.gather_sum(torch.zeros(1, 3), torch.zeros(1, 1, 1).long());"
         "print('triton' in sys.modules)"
     )
     assert python("-c", code).stdout == "False\n"

@@ -4,7 +4,7 @@ import torch
 
 from pointel import ops
 from pointel.kernels.cpu import fps_buckets
-from pointel.ops import plain
+from pointel.ops.fps import plain_farthest_points
 
 
 def with_outliers(normal):
@@ -45,5 +45,5 @@ def test_only_large_clouds_are_pruned(monkeypatch, count, is_pruned):
     calls, sample = [], fps_buckets.sample
     monkeypatch.setattr(fps_buckets, "sample", lambda *given: calls.append(sample(*given)))
     points = torch.from_numpy(np.stack([make("surface", count, seed) for seed in range(3)]))
-    assert ops.farthest_points(points, 300).equal(plain.farthest_points(points, 300))
+    assert ops.farthest_points(points, 300).equal(plain_farthest_points(points, 300))
     assert len(calls) == 3 * is_pruned

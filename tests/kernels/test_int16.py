@@ -8,9 +8,9 @@ import torch
 from torch.nn import functional as F
 
 import pointel
-from pointel.ops import int16
-from pointel.ops.activation import gelu
-from pointel.ops.attention import attend
+from pointel.kernels.dense import int16
+from pointel.kernels.dense.attention import attend
+from pointel.kernels.dense.gelu import gelu
 
 
 @pytest.fixture(autouse=True, params=[1, 3])

@@ -8,7 +8,7 @@ import pytest
 
 KERNELS = """
 import numpy as np
-from pointel.compiled import cached_kernel
+from pointel.kernels.cpu.jit import cached_kernel
 
 @cached_kernel()
 def filled(value):

@@ -1,4 +1,4 @@
-"""The prompt's fast forms compute what the baseline does."""
+"""The prompt's plain and fused forms compute what the baseline does."""
 
 import math
 
@@ -8,15 +8,21 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from benchmarks import plain
+from pointel.models.fused import optimize
 from pointel.models.p2p.config import P2PConfig
 from pointel.models.p2p.edge_conv import EdgeConvolution
 from pointel.models.p2p.projection import footprint, pixels_of, random_views, view_grid
 from pointel.models.p2p.prompt import Prompt
 
 
-def test_golden_prompt(golden):
+@pytest.fixture(params=[lambda module: module, optimize], ids=["plain", "fused"])
+def form(request):
+    return request.param
+
+
+def test_golden_prompt(golden, form):
     stored = load_file(golden / "prompt.safetensors")
-    prompt = Prompt(P2PConfig()).eval()
+    prompt = form(Prompt(P2PConfig())).eval()
     prompt.load_state_dict({k[8:]: v for k, v in stored.items() if k.startswith("weights.")})
     image = prompt(stored["points"], stored["posed"])
     torch.testing.assert_close(image, stored["image"], atol=1e-4, rtol=0)
@@ -53,31 +59,21 @@ def assert_same_step(ours, theirs, points, posed):
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("size", [40, 54])
-def test_a_step_equals_the_baselines(size, training):
+def test_a_step_equals_the_baselines(size, training, form):
     baseline = disturbed(plain.Prompt(size)).train(training)
-    ours = Prompt(P2PConfig(image_size=size)).train(training)
+    ours = form(Prompt(P2PConfig(image_size=size))).train(training)
     ours.load_state_dict(baseline.state_dict())
     points = torch.randn(3, 90, 3) * torch.tensor([0.5, 0.2, 0.3]) + 0.3
     assert_same_step(ours, baseline, points, points @ random_views(3, 1.5, "cpu").mT)
 
 
-@pytest.mark.parametrize("pooling", ["sum", "mean", "max"])
-def test_the_sparse_form_equals_the_dense_one(pooling):
-    """float64 has no kernels, so it takes the path that GPUs and exports do."""
-    size = P2PConfig(image_size=45, object_size=33, pooling=pooling, prompt_width=16, neighbours=5)
-    sparse, dense = disturbed(Prompt(size, deep=True)), Prompt(size, deep=True).double()
-    dense.load_state_dict(sparse.state_dict())
-    points = torch.randn(2, 70, 3) * 0.4
-    assert_same_step(sparse, dense, points, points)
-
-
 def test_an_edge_convolution_far_from_the_origin():
-    layer, x = disturbed(EdgeConvolution(16, 32)), torch.randn(2, 30, 16) + 50
+    layer, x = optimize(disturbed(EdgeConvolution(16, 32))), torch.randn(2, 30, 16) + 50
     index = torch.randint(30, (2, 30, 7))
     own = x[:, :, None].expand(-1, -1, 7, -1)
     edges = torch.cat([plain.index_points(x, index) - own, own], -1).permute(0, 3, 1, 2)
     expected = F.leaky_relu(layer[1](layer[0](edges)), 0.2).amax(-1).mT
-    found = layer(x, index + torch.tensor([0, 30])[:, None, None])
+    found = layer(x, index)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
@@ -100,8 +96,9 @@ def test_every_footprint_lies_within_the_object(image, shape, extent):
 @pytest.mark.parametrize("pooling", ["sum", "max"])
 @pytest.mark.parametrize("at_once", [1, 3, 16])
 def test_many_views_equal_one_at_a_time(pooling, at_once, monkeypatch):
-    monkeypatch.setattr("pointel.models.p2p.prompt._PIXELS_PER_THREAD", at_once * 30 * 30)
+    monkeypatch.setattr("pointel.models.fused.prompt._PIXELS_PER_THREAD", at_once * 30 * 30)
     prompt = disturbed(Prompt(P2PConfig(image_size=30, pooling=pooling, prompt_width=16))).eval()
+    optimize(prompt)
     points, grid = torch.rand(5, 60, 3), view_grid(4, 2)
     pixels = prompt.pixels((points[:, None] @ grid.mT).flatten(0, 1))
     together = prompt.paint(features := prompt.geometry(points), pixels)

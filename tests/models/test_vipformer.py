@@ -6,6 +6,7 @@ from torch.nn import functional as F
 import pointel
 from benchmarks import plain
 from benchmarks.weights import from_baseline, from_baseline_segmenter
+from pointel.models.fused import optimize
 from pointel.models.heads import output_adapter
 from pointel.models.vipformer.config import ViPFormerConfig
 from pointel.models.vipformer.encoder import ImageBranch, PointBranch
@@ -14,19 +15,24 @@ from pointel.tasks.contrastive import nt_xent
 GOLDEN = ViPFormerConfig(dim=64, depth=3, groups=32, neighbours=16, image_size=48)
 
 
+@pytest.fixture(params=[lambda module: module, optimize], ids=["plain", "fused"])
+def form(request):
+    return request.param
+
+
 def under(prefix, tensors):
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
-def loaded(branch, weights):
+def loaded(branch, weights, form):
     branch.load_state_dict(from_baseline({k: v for k, v in weights.items() if "adapter" not in k}))
     branch.precision = "float32"
-    return branch
+    return form(branch)
 
 
-def test_golden_point_branch(golden):
+def test_golden_point_branch(golden, form):
     stored = load_file(golden / "point_branch.safetensors")
-    branch = loaded(PointBranch(GOLDEN), under("weights.", stored)).eval()
+    branch = loaded(PointBranch(GOLDEN), under("weights.", stored), form).eval()
     adapter = output_adapter(branch).eval()
     adapter.load_state_dict(under("adapter.", stored) or under("weights.adapter.", stored))
     feature = branch(stored["points"])
@@ -34,13 +40,13 @@ def test_golden_point_branch(golden):
     torch.testing.assert_close(adapter(feature), stored["projection"], atol=1e-4, rtol=0)
 
 
-def test_golden_image_branch(golden):
+def test_golden_image_branch(golden, form):
     stored = load_file(golden / "image_branch.safetensors")
-    branch = loaded(ImageBranch(GOLDEN), under("weights.", stored)).eval()
+    branch = loaded(ImageBranch(GOLDEN), under("weights.", stored), form).eval()
     torch.testing.assert_close(branch(stored["images"]), stored["feature"], atol=1e-4, rtol=0)
 
 
-def test_a_training_step_equals_the_baselines(monkeypatch):
+def test_a_training_step_equals_the_baselines(monkeypatch, form):
     """Outputs, gradients and running statistics, with every norm's scale of either sign."""
     monkeypatch.setattr(F, "dropout", lambda x, *_: x)
     torch.manual_seed(0)
@@ -48,7 +54,7 @@ def test_a_training_step_equals_the_baselines(monkeypatch):
     for value in baseline.parameters():
         if value.ndim == 1:
             value.data.normal_()
-    ours = loaded(PointBranch(GOLDEN), baseline.state_dict())
+    ours = loaded(PointBranch(GOLDEN), baseline.state_dict(), form)
     points, direction = torch.randn(3, 200, 3) * 0.4, torch.randn(3, 128)
     outputs = [network(points) for network in (ours, baseline)]
     torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)

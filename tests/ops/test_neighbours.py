@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from pointel import PointelError, ops
 from pointel.kernels.cpu import parallel
-from pointel.ops import plain
+from pointel.ops.fps import plain_farthest_points
+from pointel.ops.knn import plain_nearest, squared_distance
 
 
 @st.composite
@@ -25,12 +26,12 @@ def cases(draw):
 def test_kernels_equal_the_plain_forms(case):
     points, groups, k = case
     centres, rows = ops.patch_rows(points, groups, k)
-    assert centres.equal(plain.farthest_points(points, groups))
+    assert centres.equal(plain_farthest_points(points, groups))
     assert centres.equal(ops.farthest_points(points, groups))
     queries = ops.index_points(points, centres)
     squared, nearest = ops.nearest(queries, points, k)
-    assert squared.equal(plain.nearest(queries, points, k)[0])
-    every = plain.squared_distance(queries[:, :, None], points[:, None])
+    assert squared.equal(plain_nearest(queries, points, k)[0])
+    every = squared_distance(queries[:, :, None], points[:, None])
     assert nearest.equal(every.argsort(dim=-1, stable=True)[..., :k])
     assert rows.equal(nearest)
 

@@ -3,50 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from forms import assert_alike
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
-from torch.nn import functional as F
 
 from pointel import ops
-from pointel.ops.closest import closest
-from pointel.ops.convolution import Pixels, convolve, convolve_rows
-from pointel.ops.gather import gather_max, gather_sum, scatter
-from pointel.ops.rows import moments, rectify
-
-
-def assert_alike(fast, plain, *tensors):
-    """In value and in gradient."""
-    results = []
-    for function, dtype in (fast, torch.float32), (plain, torch.float64):
-        given = [tensor.to(dtype).requires_grad_() for tensor in tensors]
-        out = function(*given)
-        direction = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(dtype)
-        results.append([out, *torch.autograd.grad(out, given, direction)])
-    for a, b in zip(*results):
-        assert (a - b).abs().max() <= 2e-5 * b.abs().max() + 1e-6
-
-
-@given(st.integers(1, 3), st.integers(1, 30), st.integers(1, 30), *[st.sampled_from([16, 48])] * 2)
-def test_convolution(count, height, width, inputs, outputs):
-    torch.manual_seed(0)
-    images, weight = torch.randn(count, inputs, height, width), torch.randn(outputs, inputs, 3, 3)
-    assert_alike(convolve, lambda x, w: F.conv2d(x, w, padding=1), images, weight)
-
-
-def test_convolution_of_some_pixels():
-    torch.manual_seed(0)
-    stored = torch.rand(2, 21, 18) < 0.1
-    count = int(stored.sum())
-    rows = torch.full(stored.shape, -1).masked_scatter(stored, torch.randperm(count))
-
-    def plain(x, weight):
-        images = (x[rows] * stored[..., None]).permute(0, 3, 1, 2)
-        out = F.conv2d(images, weight, padding=1).permute(0, 2, 3, 1)
-        return x.new_zeros(len(x), 32).index_put((rows[stored],), out[stored])
-
-    x, weight = torch.randn(count + 2, 16), torch.randn(32, 16, 3, 3)
-    assert_alike(lambda x, w: convolve_rows(x, w, Pixels.of(rows, count)), plain, x, weight)
+from pointel.ops.closest import closest, plain_closest
+from pointel.ops.scatter import gather_max, gather_sum, scatter
 
 
 @pytest.mark.parametrize("gather", [gather_sum, gather_max])
@@ -65,15 +29,6 @@ def test_scattering(pooling):
     torch.manual_seed(0)
     index = torch.randint(9, (6, 7, 2)) + 9 * torch.arange(6)[:, None, None]
     assert_alike(*[lambda v: scatter(v, index, 54, pooling)] * 2, torch.randn(2, 7, 16))
-
-
-@pytest.mark.parametrize("count", [1, 64, 333])
-def test_moments_and_rectifying(count):
-    torch.manual_seed(0)
-    (rows, skip), (scale, shift, less) = torch.randn(2, count, 32), torch.randn(3, 32)
-    assert_alike(moments, moments, rows)
-    assert_alike(rectify, rectify, rows, scale, shift, skip, less)
-    assert_alike(rectify, rectify, rows, scale, shift)
 
 
 def test_neighbours_by_products():
@@ -98,6 +53,7 @@ def test_closest_is_exact(count, anchor_count, extent, offset):
     np.testing.assert_allclose(found, cKDTree(anchors).query(points)[0], rtol=1e-6, atol=1e-12)
 
 
-def test_closest_marks_rows_that_are_not_finite():
+@pytest.mark.parametrize("form", [closest, plain_closest])
+def test_closest_marks_rows_that_are_not_finite(form):
     points = np.array([[0, 0, np.nan], [0.9, 0, 0], [np.inf, 0, 0], [0, 0, 1e300]])
-    assert closest(points, np.array([[0.0, 0, 0], [1, 0, 0]])).tolist() == [-1, 1, -1, 0]
+    assert form(points, np.array([[0.0, 0, 0], [1, 0, 0]])).tolist() == [-1, 1, -1, 0]

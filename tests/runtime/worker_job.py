@@ -11,6 +11,7 @@ import pointel
 from pointel.config import Preparation, PretrainSettings
 from pointel.data.dataset import Dataset
 from pointel.data.splits import Splits
+from pointel.models.fused import optimize
 from pointel.models.vipformer.patch_embed import PatchEmbedding
 from pointel.runtime.distributed import World
 from pointel.tasks.contrastive import ContrastiveLearner
@@ -39,7 +40,7 @@ def contrastive_gradient(data, workers):
 def shared_batch_statistics(workers):
     """The folded norms share statistics themselves, as they do on GPUs."""
     torch.manual_seed(0)
-    embedding = torch.nn.SyncBatchNorm.convert_sync_batchnorm(PatchEmbedding(3, 8, 16))
+    embedding = torch.nn.SyncBatchNorm.convert_sync_batchnorm(optimize(PatchEmbedding(3, 8, 16)))
     rows = own_share(torch.randn(JOINED, 5, 3), workers).clone().requires_grad_()
     embedding(rows).square().sum().backward()
     gradients = torch.cat(workers.map(lambda _: rows.grad, range(workers.size)))

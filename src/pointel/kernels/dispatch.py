@@ -1,6 +1,6 @@
 """The one place that decides whether a kernel runs. Nothing else imports Numba or Triton modules.
 
-Each function returns a module of kernels, or None where the caller must use its plain form:
+Each question is answered with a module of kernels, or with None for the plain form:
 
     if kernels := dispatch.load("closest"):
         return kernels.closest(points, anchors)
@@ -17,8 +17,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-LANES = 16  # float32 values in the vector that the dense kernels work on
 
 # A dense kernel replaces the vendor's own, so it runs only on the kinds of CPU where
 # `python -m benchmarks.kernels` showed it to win. The kinds are torch's CPU capabilities.
@@ -38,7 +36,7 @@ def enabled() -> bool:
 
 def load(name: str) -> Any:
     """The module `kernels/cpu/<name>.py`, for work on NumPy arrays."""
-    return _imported(name) if enabled() and _numba_works() else None
+    return module(name) if enabled() and _numba_works() else None
 
 
 def cpu(name: str, *tensors: "Tensor") -> Any:
@@ -70,6 +68,17 @@ def cuda(*tensors: "Tensor") -> Any:
     return launch if launch.can_launch(tensors[0].device) else None
 
 
+def geometry(*tensors: "Tensor") -> Any:
+    """FPS, kNN, gather and scatter for the tensors' device. They run on every kind of CPU."""
+    return cuda(*tensors) or cpu("geometry", *tensors)
+
+
+@cache
+def module(name: str) -> Any:
+    """`kernels/cpu/<name>.py`, for a caller that one of the above has already allowed to run."""
+    return importlib.import_module(f"pointel.kernels.cpu.{name}")
+
+
 @cache
 def cpu_kind() -> str:
     import torch
@@ -97,11 +106,6 @@ def _numba_works() -> bool:
         _notify("The kernels do not work with this Numba, so slower operators are used", error)
         return False
     return True
-
-
-@cache
-def _imported(name: str) -> Any:
-    return importlib.import_module(f"pointel.kernels.cpu.{name}")
 
 
 def _notify(message: str, error: Exception) -> None:

@@ -4,13 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from pointel.config import Precision
-from pointel.ops import int16
+from pointel.kernels import dispatch
+from pointel.kernels.dense import int16
 
 _PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
 
@@ -76,13 +76,12 @@ class ViewEncoder(Encoder):
         return inputs.split(max(1, at_once // self.num_views)), grids
 
 
-@cache
 def fastest_precision(device_type: str) -> Precision:
-    """Emulated bfloat16 is slower than float32. The int16 kernels are shaped for AVX2."""
+    """What `precision="auto"` means on a kind of device."""
     if device_type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return "bfloat16"
-    if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    if device_type == "cpu" and dispatch.cpu_has_bfloat16():
         return "bfloat16"
-    if device_type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
+    if device_type == "cpu" and dispatch.dense("gemm_int16"):
         return "int16"
     return "float32"

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.ops.neighbours import nearest
-from pointel.ops.plain import index_points
+from pointel.ops.indexing import index_points
+from pointel.ops.knn import nearest
 from pointel.utils.tensors import to_device
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -86,8 +86,8 @@ def _light(edged: Tensor, steepness: float) -> Tensor:
 
 
 def _blurred(image: Tensor, deviation: float) -> Tensor:
-    places = torch.arange(image.shape[-1], device=image.device).to(image)
-    gaps = (places[:, None] - places).abs()
+    positions = torch.arange(image.shape[-1], device=image.device).to(image)
+    gaps = (positions[:, None] - positions).abs()
     # The tail is cut before `exp`, whose tiny results would be slow to multiply.
     reach = max(1, int(2 * deviation + 0.5))
     blur = torch.exp(-0.5 * (gaps.clamp(max=reach) / deviation).square()) * (gaps <= reach)
@@ -95,9 +95,9 @@ def _blurred(image: Tensor, deviation: float) -> Tensor:
     return blur @ image @ blur
 
 
-def _nearness(places: Tensor, depth: Tensor, size: int, grow: int, shrink: int) -> Tensor:
-    """A depth buffer [B, size, size] of places [B, 2, N], with the gaps between points closed."""
-    row, column = ((places + 1) * (size / 2)).floor().clamp(0, size - 1).unbind(1)
+def _nearness(positions: Tensor, depth: Tensor, size: int, grow: int, shrink: int) -> Tensor:
+    """A depth buffer [B, size, size] of positions [B, 2, N], with gaps between points closed."""
+    row, column = ((positions + 1) * (size / 2)).floor().clamp(0, size - 1).unbind(1)
     buffer = depth.new_full((depth.shape[0], size * size), _FAR)
     buffer = buffer.scatter_reduce(1, (row * size + column).long(), depth, "amax")
     return -_spread(-_spread(buffer.unflatten(1, (size, size)), grow), shrink)

@@ -9,6 +9,7 @@ from pointel.errors import PointelError
 from pointel.models import model_spec
 from pointel.models.backbones.backbone import backbone_of
 from pointel.models.base import Encoder
+from pointel.models.fused import optimize
 from pointel.models.heads import Network
 from pointel.tasks.base import Task
 
@@ -55,4 +56,4 @@ def build_network(
             module.precision = precision
     if backbone := backbone_of(network):
         config = config.model_copy(update={"image_model": backbone.source})
-    return config, network
+    return config, optimize(network)

@@ -14,7 +14,7 @@ from onnx import helper
 from onnxscript import FLOAT, INT64, opset18, script
 from torch import Tensor, nn
 
-from pointel.ops.plain import traced_farthest_points
+from pointel.ops.fps import traced_farthest_points
 from pointel.utils.logging import quietened
 
 op: Any = opset18  # the first whose scatter has a maximum
@@ -22,7 +22,7 @@ op: Any = opset18  # the first whose scatter has a maximum
 
 @script()
 def _farthest_points(points: FLOAT, count: int) -> INT64:
-    """`ops.plain.farthest_points` for one cloud, as a loop rather than `count` copies of a step."""
+    """`ops.farthest_points` for one cloud, as a loop rather than `count` copies of a step."""
     x, y, z = op.Split(op.Transpose(op.Squeeze(points, [0])), axis=0, num_outputs=3)
     gap = op.Expand(op.Constant(value_float=3e38), op.Shape(x))
     row = op.Constant(value_ints=[0])

@@ -13,8 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointel.kernels.cpu.simd import LANES
-
 _Member = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _start_team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _TEAM_ADDRESS = ctypes.cast(_start_team, ctypes.c_void_p).value if _start_team else 0
@@ -27,16 +25,6 @@ def _forget_team() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_team)
-
-
-def has_kernel(tensor: Tensor) -> bool:
-    """Whether the CPU kernels take it. A graph that is being exported needs the plain forms."""
-    is_usual = tensor.device.type == "cpu" and tensor.dtype == torch.float32
-    return is_usual and not torch.compiler.is_exporting()
-
-
-def fits_vectors(rows: Tensor) -> bool:
-    return has_kernel(rows) and rows.shape[-1] % LANES == 0
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -75,7 +63,7 @@ def parallel_for(work: Callable[[int, slice], None], count: int) -> None:
 
 
 def on_team(kernel: Callable[..., None], count: int, *arguments: object) -> None:
-    """As `parallel_for`, for a kernel that `team.launcher` starts."""
+    """As `parallel_for`, for a kernel that `openmp.launcher` starts."""
     shares = share_count(count)
     if shares == 1 or _start_team:
         start = _TEAM_ADDRESS if shares > 1 else 0

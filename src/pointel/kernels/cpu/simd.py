@@ -13,9 +13,9 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from pointel.kernels import LANES
 from pointel.kernels.cpu.jit import cached_kernel
 
-LANES = 16
 ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest integer in the low bits
 kernel = cached_kernel()
 # Without reference counts, which would cost more than the arithmetic.
@@ -120,8 +120,8 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float32(*[types.float32] * 3), build
 
 
-def lanes_of(builder: Any, vector: Any, places: Iterable[int]) -> Any:
-    chosen = list(places)
+def lanes_of(builder: Any, vector: Any, indices: Iterable[int]) -> Any:
+    chosen = list(indices)
     return builder.shuffle_vector(
         vector, vector, ir.VectorType(cgutils.int32_t, len(chosen))(chosen)
     )

@@ -1,4 +1,4 @@
-"""Triton kernels. `ops/cuda.py` launches them, and imports this file only for a CUDA tensor.
+"""Triton kernels. `launch.py` launches them, and imports this file only for a CUDA tensor.
 
 Sizes are run-time arguments, so a new one compiles nothing. No kernel uses atomics, so each gives
 the same bits twice. A NaN spoils a result, but never makes a row that is out of range.

@@ -1,4 +1,4 @@
-"""Whether Triton's kernels take a tensor, and how they are launched. None waits for the device."""
+"""Whether Triton's kernels can run, and how they are launched. None waits for the device."""
 
 import importlib.util
 import math
@@ -16,15 +16,11 @@ from pointel.utils.logging import first_line, logger
 # One multiprocessor samples a cloud. Past this, the plain form's use of all of them should win.
 MOST_TO_SAMPLE = 1 << 18
 MOST_TO_SEARCH = 1 << 30  # a row is an int32, with room for padding
+CHANNEL_MULTIPLE = 1
 _KEYS_IN_WARP = 256
 _ROWS, _CHANNELS = 16, 64
 # A fused multiply-add rounds otherwise than the CPU, and could round two measurements differently.
 _OPTIONS = {"enable_fp_fusion": False, "num_stages": 1}
-
-
-def has_cuda_kernel(tensor: Tensor) -> bool:
-    is_usual = tensor.is_cuda and tensor.dtype == torch.float32
-    return is_usual and not torch.compiler.is_exporting() and can_launch(tensor.device)
 
 
 @cache
@@ -87,10 +83,10 @@ def gather_sum(table: Tensor, index: Tensor) -> Tensor:
 
 
 def scatter_sum(values: Tensor, index: Tensor, count: int) -> Tensor:
-    """`gather.scatter`'s sum. Sorting by destination makes it a gather, whose order is fixed."""
+    """Sorting by destination makes it a gather, so the order of the sums is fixed."""
     items, each, _ = values.shape
-    places, order = index.flatten().sort(stable=True)
-    starts = torch.searchsorted(places, torch.arange(count + 1, device=index.device))
+    rows, order = index.flatten().sort(stable=True)
+    starts = torch.searchsorted(rows, torch.arange(count + 1, device=index.device))
     sender = order // index.shape[2]
     sources = sender // (len(index) // items * each) * each + sender % each
     return _sum_runs(values.flatten(0, 1), sources, starts, count)

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from pointel.config import ImageModel
 from pointel.errors import PointelError
 from pointel.models.backbones.weights import describe, fetch
-from pointel.models.fused.layers import speed_up
 from pointel.utils.logging import abridged
 
 
@@ -29,7 +28,7 @@ class Backbone(nn.Module):
         super().__init__()
         weights, self.source = fetch(source)
         self.model: Any = _create(source, weights, size, drop_path)
-        speed_up(self.model.to(memory_format=torch.channels_last))
+        self.model.to(memory_format=torch.channels_last)
         self.num_features = getattr(self.model, "head_hidden_size", self.model.num_features)
         described = getattr(self.model, "feature_info", [])
         self.levels = [(level["num_chs"], level["reduction"]) for level in described]
@@ -49,13 +48,13 @@ class Backbone(nn.Module):
         return self.model(images)
 
     def maps(self, images: Tensor, levels: Sequence[int]) -> list[Tensor]:
-        """Feature maps [B, C, H, W], at rising places in `levels`."""
+        """Feature maps [B, C, H, W], at rising indices into `self.levels`."""
         return self.model.forward_intermediates(
             images, list(levels), norm=True, stop_early=True, intermediates_only=True
         )
 
     def choose_levels(self, depths: Sequence[float]) -> list[int]:
-        """The last stages of a pyramid, or a plain ViT's layers at these shares of its depth."""
+        """The last stages of a pyramid, or a plain ViT's layers at these fractions of its depth."""
         if not self.levels or not hasattr(self.model, "forward_intermediates"):
             raise PointelError(
                 f"{self.source.name}: timm gives no feature maps for it; choose another image model"
@@ -117,8 +116,8 @@ def backbone_of(network: nn.Module) -> Backbone | None:
 def trained_weights(network: nn.Module) -> dict[str, Tensor]:
     """The state dict, less what the image model's published weights give again."""
     published = {
-        f"{place}.{name}"
-        for place, part in network.named_modules()
+        f"{prefix}.{name}"
+        for prefix, part in network.named_modules()
         if isinstance(part, Backbone)
         for name in part.as_published()
     }

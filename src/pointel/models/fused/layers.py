@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from pointel.kernels.cpu.parallel import has_kernel
-from pointel.kernels.cpu.simd import LANES
-from pointel.ops import int16
-from pointel.ops.activation import gelu
-from pointel.ops.convolution import convolve
+from pointel.kernels import LANES, dispatch
+from pointel.kernels.dense import int16
+from pointel.kernels.dense.convolution import convolve
+from pointel.kernels.dense.gelu import gelu
 
 # Below these, padding to whole tiles or transforming the weights costs more than the kernel saves.
 _LEAST_IN_IMAGE, _LEAST_IN_BATCH = 16, 200
@@ -18,14 +17,16 @@ class Linear(nn.Linear):
         return int16.linear(x, self.weight, self.bias)
 
 
-class GELU(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
+class GELU(nn.GELU):
+    approximate = "none"  # timm's class has no such attribute
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         return gelu(x)
 
 
 class Conv3x3(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
-        if not has_kernel(x) or torch.is_autocast_enabled("cpu"):
+        if x.ndim != 4 or torch.is_autocast_enabled("cpu") or not dispatch.dense("winograd", x):
             return super().forward(x)
         pixels = x.shape[2] * x.shape[3]
         if pixels < _LEAST_IN_IMAGE or pixels * len(x) < _LEAST_IN_BATCH:
@@ -34,7 +35,7 @@ class Conv3x3(nn.Conv2d):
         return out if self.bias is None else out + self.bias[:, None, None]
 
 
-def speed_up(network: nn.Module) -> None:
+def use_kernel_layers(network: nn.Module) -> None:
     for layer in network.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = Linear

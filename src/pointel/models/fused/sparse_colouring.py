@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel.config import Pooling
+from pointel.kernels.dense.batchnorm import moments, rectify
+from pointel.kernels.dense.convolution import Pixels, convolve_rows
 from pointel.models.fused.norms import Statistics, scale_and_shift
 from pointel.models.p2p.projection import footprint
-from pointel.ops.convolution import Pixels, convolve_rows
-from pointel.ops.gather import scatter
-from pointel.ops.rows import moments, rectify
+from pointel.ops.scatter import scatter
 
 _KINDS, _INSIDE = 9, 4
 _REACH = 3  # a footprint's, and one for each convolution
@@ -88,8 +88,8 @@ def _stamped(stamps: Tensor, pixels: Tensor, rows: Tensor, count: int) -> Tensor
     padded[:, 1:-1, 1:-1] = rows
     line = pixels // size
     centres = (line + 2 * (line // size) + 1) * (size + 2) + pixels % size + 1
-    places = padded.take(footprint(centres, size + 2, reach=2)).view(views, -1, 1)
-    return scatter(stamps, places, count + _KINDS + views)[:-views]
+    indices = padded.take(footprint(centres, size + 2, reach=2)).view(views, -1, 1)
+    return scatter(stamps, indices, count + _KINDS + views)[:-views]
 
 
 def _statistics(sums: Tensor, count: int) -> Statistics:
@@ -111,7 +111,7 @@ def _near(pixels: Tensor, size: int) -> Tensor:
 
 @cache
 def _kinds(size: int) -> tuple[Tensor, Tensor]:
-    """Which of the nine each pixel is [size, size], and the places of those on the rim."""
+    """Which of the nine each pixel is [size, size], and the indices of those on the rim."""
     along = torch.tensor([0] + [1] * (size - 2) + [2], dtype=torch.int32)
     kinds = 3 * along[:, None] + along
     return kinds, (kinds != _INSIDE).flatten().nonzero()[:, 0]

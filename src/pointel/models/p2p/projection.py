@@ -4,11 +4,9 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from pointel.config import Pooling
-from pointel.kernels.triton.launch import has_cuda_kernel
-from pointel.ops.gather import scatter
+from pointel.ops.scatter import scatter
 
 _PHI = -0.4 * math.pi, -0.2 * math.pi
 
@@ -53,26 +51,19 @@ def footprint(pixels: Tensor, image_size: int, reach: int = 1) -> Tensor:
     return pixels[..., None] + (step[:, None] * image_size + step).flatten()
 
 
-def whole_canvas(features: Tensor, pixels: Tensor, size: int, pooling: Pooling) -> Tensor:
-    """[V, C, size, size].
+def project(features: Tensor, pixels: Tensor, size: int, pooling: Pooling) -> Tensor:
+    """The geometry-preserved projection: every point's feature is pooled into its footprint.
 
-    Without a kernel, each point is written once, and a 3 x 3 window makes its footprint.
+    No point hides another, unlike in a depth image.
+
+    Args:
+        features: [B, N, C].
+        pixels: from `pixels_of` [V, N], with each shape's views in turn.
+        size: the side of an image.
+        pooling: how the features that meet in a pixel are combined.
+
+    Returns:
+        Feature images [V, C, size, size].
     """
-
-    def pooled(values: Tensor, how: str, places: Tensor = pixels[..., None]) -> Tensor:
-        table = scatter(values, places, len(pixels) * size**2, how)
-        return table.view(-1, size, size, values.shape[2]).permute(0, 3, 1, 2)
-
-    def windowed(canvas: Tensor) -> Tensor:
-        return F.avg_pool2d(canvas, 3, 1, 1) * 9
-
-    if pooling != "max" and has_cuda_kernel(features):
-        return pooled(features, pooling, footprint(pixels, size))
-    if pooling == "sum":
-        return windowed(pooled(features, "sum"))
-    hits = pooled(torch.ones_like(features[..., :1]), "sum")
-    if pooling == "mean":
-        return windowed(pooled(features, "sum")) / windowed(hits).clamp(min=0.5)
-    lowest = torch.finfo(features.dtype).min
-    highest = F.max_pool2d(pooled(features, "max").masked_fill(hits == 0, lowest), 3, 1, 1)
-    return highest.masked_fill(highest == lowest, 0)
+    table = scatter(features, footprint(pixels, size), len(pixels) * size**2, pooling)
+    return table.view(-1, size, size, features.shape[2]).permute(0, 3, 1, 2)

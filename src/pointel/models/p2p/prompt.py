@@ -5,19 +5,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel import ops
-from pointel.kernels.cpu.parallel import has_kernel
-from pointel.models.fused import sparse_colouring
 from pointel.models.p2p.config import P2PConfig
 from pointel.models.p2p.edge_conv import EdgeConvolution
-from pointel.models.p2p.projection import pixels_of, whole_canvas
+from pointel.models.p2p.projection import pixels_of, project
 from pointel.ops.render import normalise_images
 
-_LIFTED, _VIEWS_FOR_STAMPS = 8, 6
-_PIXELS_PER_THREAD = 60_000  # coloured at once in evaluation, so that they stay in the cache
+_LIFTED = 8  # the channels of the input projection
 
 
 class Prompt(nn.Module):
-    """`deep` adds the second edge convolution, which segmentation has."""
+    """Point-to-pixel prompting: points -> a colour image for a frozen image model.
+
+    A geometry encoder (EdgeConv) gives each point a feature, the geometry-preserved projection
+    pools those into pixels, and the geometry-aware colouring turns each pixel's into a colour.
+
+    Args:
+        size: the model's sizes.
+        channels: of each point, with its coordinates first.
+        deep: add the second EdgeConv, which segmentation has.
+    """
 
     def __init__(self, size: P2PConfig, channels: int = 3, deep: bool = False) -> None:
         super().__init__()
@@ -54,69 +60,33 @@ class Prompt(nn.Module):
         return normalise_images(self.paint(self.geometry(points), self.pixels(posed)))
 
     def geometry(self, points: Tensor) -> Tensor:
-        """[B, N, width]. It is the same for every view."""
+        """The geometry encoder: points [B, N, C] -> features [B, N, width], for every view."""
         with torch.autocast(points.device.type, enabled=False):
             xyz = points[..., :3].detach()
-            first = torch.arange(xyz.shape[0], device=xyz.device) * xyz.shape[1]
             _, neighbours = ops.nearest(xyz, xyz, self.size.neighbours, by_products=True)
-            neighbours += first[:, None, None]
-            features = self.edge(_pointwise(self.lift, points), neighbours)
+            features = self.edge(self.pointwise(self.lift, points), neighbours)
             if self.deep:
-                return _pointwise(self.deep_mix, self.deep_edge(features, neighbours))
-            return _pointwise(self.mix, features)
+                return self.pointwise(self.deep_mix, self.deep_edge(features, neighbours))
+            return self.pointwise(self.mix, features)
+
+    def pointwise(self, layer: nn.Conv1d, x: Tensor) -> Tensor:
+        """A convolution of width 1, on [B, N, C]."""
+        return layer(x.mT).mT
 
     def pixels(self, posed: Tensor) -> Tensor:
+        """Posed points [V, N, 3] -> the pixel that each falls in [V, N]."""
         size = self.size
         return pixels_of(posed.detach(), size.image_size, size.object_size or size.image_size)
 
     def paint(self, features: Tensor, pixels: Tensor) -> Tensor:
-        """Images [V, 3, size, size] in 0 to 1. pixels [V, N] has each shape's views in turn."""
-        side = self.size.image_size
-        if not has_kernel(features):
-            canvas = whole_canvas(features, pixels, side, self.size.pooling)
-            if canvas.is_cuda and torch.is_autocast_enabled("cuda"):
-                # Or the skip path would widen the largest tensors to float32 again.
-                canvas = canvas.to(torch.get_autocast_dtype("cuda"))
-            colours = self._colours(F.relu(canvas + self.smooth(canvas)).permute(0, 2, 3, 1))
-            return colours.to(features.dtype).permute(0, 3, 1, 2)
-        with torch.autocast("cpu", enabled=False):
-            return self._paint_in_batches(features, pixels)
+        """Projection and colouring: a residual block, then two 1 x 1 convolutions and a sigmoid.
 
-    def _paint_in_batches(self, features: Tensor, pixels: Tensor) -> Tensor:
-        area, views = self.size.image_size**2, len(pixels) // len(features)
-        at_once = torch.get_num_threads() * max(1, _PIXELS_PER_THREAD // area)
-        if self.smooth[1].training or len(pixels) <= at_once:
-            return self._paint_sparsely(features, pixels)
-        worth_stamps = self.size.pooling == "sum" and views >= _VIEWS_FOR_STAMPS
-        parts, done = [], 0
-        for own in features.split(max(1, at_once // views)):
-            stamps = sparse_colouring.stamps_of(self.smooth, own) if worth_stamps else None
-            for some in pixels[done : done + len(own) * views].split(at_once):
-                parts.append(self._paint_sparsely(own, some - done * area, stamps))
-                done += len(some)
-        return torch.cat(parts)
+        Args:
+            features: from `geometry` [B, N, width].
+            pixels: [V, N], with each shape's views in turn.
 
-    def _paint_sparsely(
-        self, features: Tensor, pixels: Tensor, stamps: Tensor | None = None
-    ) -> Tensor:
-        side, pooling = self.size.image_size, self.size.pooling
-        values, rows = sparse_colouring.smoothed(
-            self.smooth, features, pixels, side, pooling, stamps
-        )
-        colours = self._colours(values).gather(0, rows.view(-1, 1).expand(-1, 3))
-        return colours.view(*rows.shape, 3).permute(0, 3, 1, 2)
-
-    def _colours(self, values: Tensor) -> Tensor:
-        """[..., width] -> [..., 3]. The two layers are linear, so they fold into one."""
-        first, second = self.colour
-        assert (
-            isinstance(first, nn.Conv2d)
-            and isinstance(second, nn.Conv2d)
-            and first.bias is not None
-        )
-        weight = second.weight.flatten(1) @ first.weight.flatten(1)
-        return F.linear(values, weight, _pointwise(second, first.bias)).sigmoid()
-
-
-def _pointwise(layer: nn.Conv1d | nn.Conv2d, x: Tensor) -> Tensor:
-    return F.linear(x, layer.weight.flatten(1), layer.bias)
+        Returns:
+            Images [V, 3, size, size] in 0 to 1.
+        """
+        canvas = project(features, pixels, self.size.image_size, self.size.pooling)
+        return self.colour(F.relu(canvas + self.smooth(canvas))).sigmoid().to(features.dtype)

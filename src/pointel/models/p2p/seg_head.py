@@ -8,12 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel.config import Parts
-from pointel.models.fused.layers import speed_up
 from pointel.models.heads import Segmenter
 from pointel.models.p2p.encoder import P2P
 from pointel.models.p2p.projection import footprint
-from pointel.ops.gather import scatter
 from pointel.ops.render import normalise_images
+from pointel.ops.scatter import scatter
 
 _FINEST = 4  # the stride of the pyramid's first level
 
@@ -31,12 +30,12 @@ class PixelSegmenter(Segmenter):
     def logits(self, points: Tensor, category: Tensor) -> Tensor:
         """The logarithm of the mean, over the views, of the probabilities at a point's pixel."""
         views = 1 if self.encoder.training else self.encoder.num_views
-        kinds, chances, start = category[:, None].expand(-1, views).flatten(), [], 0
+        kinds, probabilities, start = category[:, None].expand(-1, views).flatten(), [], 0
         for images, pixels in self.encoder.painted(points):
             own = kinds[start : (start := start + images.shape[0])]
             at_points = self._pixel_logits(images, own).flatten(0, 1)[pixels].to(points.dtype)
-            chances.append(self.limited(at_points, own).softmax(-1))
-        return torch.cat(chances).unflatten(0, (-1, views)).mean(1).clamp(min=1e-30).log()
+            probabilities.append(self.limited(at_points, own).softmax(-1))
+        return torch.cat(probabilities).unflatten(0, (-1, views)).mean(1).clamp(min=1e-30).log()
 
     def supervised(self, points: Tensor, category: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """A pixel's target is the distribution of the labels in it; an empty one has none."""
@@ -67,7 +66,6 @@ class SemanticFPN(nn.Module):
         )
         self.category = nn.Embedding(categories, width) if categories > 1 else None
         self.out = nn.Conv2d(width // 2, parts, 1)
-        speed_up(self)
 
     def forward(self, maps: list[Tensor], category: Tensor, side: int) -> Tensor:
         """Finest map first -> logits [V, parts, side, side]."""

@@ -7,19 +7,27 @@ from torch.nn import functional as F
 from pointel import ops
 from pointel.config import ModelConfig
 from pointel.models.base import Encoder
-from pointel.models.fused.layers import GELU, Linear
 from pointel.models.vipformer.config import ViPFormerConfig
 from pointel.models.vipformer.patch_embed import PatchEmbedding
-from pointel.models.vipformer.transformer import Factored, Transformer, pool
+from pointel.models.vipformer.transformer import Transformer, pool
 
 
 class PointBranch(Encoder):
+    """The point cloud branch: FPS and kNN patches, their embeddings, a transformer and pooling.
+
+    It takes prepared points [B, N, channels] to a global feature [B, 2 dim].
+
+    Args:
+        size: the model's sizes.
+        channels: of each point, with its coordinates first.
+    """
+
     def __init__(self, size: ViPFormerConfig, channels: int = 3) -> None:
         super().__init__()
         self.size, self.num_features = size, 2 * size.dim
         self.pass_cost = size.density
         self.embedding = PatchEmbedding(channels, size.patch_width, size.dim)
-        self.position = nn.Sequential(nn.Linear(3, 128), GELU(), Linear(128, size.dim))
+        self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, size.dim))
         # torch's default suits unit variance; coordinates in the unit ball have far less.
         nn.init.uniform_(self.get_parameter("position.0.weight"), -2, 2)
         if size.cross_attention:
@@ -42,17 +50,27 @@ class PointBranch(Encoder):
             ops.index_points(inputs, rows) - F.pad(centres, (0, inputs.shape[2] - 3))[:, :, None]
         )
         tokens = self.embedding(patches.flatten(0, 1)).unflatten(0, centres.shape[:2])
-        context = None
-        if self.size.cross_attention:
-            context = Factored(self.context_in(points), self.context_out)
+        context = self.context(points) if self.size.cross_attention else None
         return centres, self.transformer(tokens, self.position(centres), context)
+
+    def context(self, points: Tensor) -> Tensor:
+        """Every point's embedding [B, N, dim], which the first layer's cross-attention reads."""
+        return self.context_out(self.context_in(points))
 
 
 class ImageBranch(Encoder):
+    """The image branch: square patches, embedded as in ViT, then the same transformer and pooling.
+
+    It takes images [B, 3, size, size] to a global feature [B, 2 dim], for pretraining.
+
+    Args:
+        size: the model's sizes.
+    """
+
     def __init__(self, size: ViPFormerConfig) -> None:
         super().__init__()
         self.patch, self.num_features = size.image_patch, 2 * size.dim
-        self.embedding = Linear(3 * self.patch**2, size.dim)
+        self.embedding = nn.Linear(3 * self.patch**2, size.dim)
         self.position = nn.Parameter(torch.randn(1, (size.image_size // self.patch) ** 2, size.dim))
         self.transformer = Transformer(size)
 

@@ -1,23 +1,19 @@
-"""Patches of points -> tokens."""
-
-from typing import Any
+"""ViPFormer's point patch embedding: patches of points -> tokens."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
-
-from pointel import ops
-from pointel.models.fused.norms import Statistics, scale_and_shift
 
 
 class PatchEmbedding(nn.Module):
-    """The paper's two-stage PointNet:
+    """The input adapter of the point branch: a small PointNet in two stages, as in Point-BERT.
 
-        local = local_out(relu(local_norm(local_in(rows))))
-        token = max(mixed_out(relu(mixed_norm(mixed_in([max(local), local])))))
+    The first shared MLP gives each point a local feature. The second takes that feature together
+    with the patch's maximum of it, and its own maximum over the patch is the token.
 
-    It is computed with `local_out`, `mixed_in` and both BatchNorms folded together. That holds in
-    training too, since a linear layer's batch statistics follow from its input's covariance.
+    Args:
+        channels: of each input point.
+        width: of the first hidden layer. The later ones are two and four times as wide.
+        dim: of a token.
     """
 
     def __init__(self, channels: int, width: int, dim: int) -> None:
@@ -29,55 +25,10 @@ class PatchEmbedding(nn.Module):
         self.mixed_norm = nn.BatchNorm1d(4 * width)
         self.mixed_out = nn.Linear(4 * width, dim)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """rows [P, k, C] -> [P, dim]."""
-        with torch.autocast(rows.device.type, enabled=False):
-            bias = self.local_in.bias.expand(len(rows), -1)
-            weight, shift = _fold(self.local_norm, rows, self.local_in.weight, bias)
-            hidden = F.linear(rows.flatten(0, 1), weight, shift[0]).relu_()
-            hidden = hidden.unflatten(0, rows.shape[:2])
-        summary = ops.pooled_mlp(rows, weight, shift, self.local_out.weight) + self.local_out.bias
-        with torch.autocast(rows.device.type, enabled=False):
-            of_summary, of_local = self.mixed_in.weight.chunk(2, 1)
-            bias = F.linear(
-                summary, of_summary, self.mixed_in.bias + of_local @ self.local_out.bias
-            )
-            weight, shift = _fold(self.mixed_norm, hidden, of_local @ self.local_out.weight, bias)
-        return ops.pooled_mlp(hidden, weight, shift, self.mixed_out.weight) + self.mixed_out.bias
-
-
-def _fold(
-    norm: nn.BatchNorm1d, rows: Tensor, weight: Tensor, bias: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Weight [H, C] and shift [P, H] that equal `norm(rows @ weight.T + bias[:, None])`."""
-    scale, shift = scale_and_shift(norm, lambda: _batch_statistics(rows, weight, bias))
-    return weight * scale[:, None], torch.addcmul(shift, bias, scale)
-
-
-def _batch_statistics(rows: Tensor, weight: Tensor, bias: Tensor) -> Statistics:
-    """The variance is that within patches plus that between them."""
-    centres, covariance = _PatchMoments.apply(rows)
-    patch_means = torch.addmm(bias, centres, weight.T)
-    mean = patch_means.mean(0)
-    variance = (patch_means - mean).square().mean(0) + (weight @ covariance * weight).sum(1)
-    return Statistics(mean, variance, rows.shape[0] * rows.shape[1])
-
-
-class _PatchMoments(torch.autograd.Function):
-    """rows [P, k, C] -> patch means [P, C] and the covariance within patches [C, C].
-
-    Its gradient takes one pass over the rows, where autograd's would take five.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor) -> tuple[Tensor, Tensor]:
-        centres, flat = rows.mean(1), rows.flatten(0, 1)
-        ctx.save_for_backward(rows, centres)
-        return centres, flat.T @ flat / len(flat) - centres.T @ centres / len(centres)
-
-    @staticmethod
-    def backward(ctx: Any, to_centres: Tensor, to_covariance: Tensor) -> Tensor:
-        rows, centres = ctx.saved_tensors
-        count, k, _ = rows.shape
-        both = (to_covariance + to_covariance.T) / (count * k)
-        return (rows @ both).add_((to_centres / k - centres @ both)[:, None])
+    def forward(self, patches: Tensor) -> Tensor:
+        """Centred patches [P, k, channels] -> tokens [P, dim]."""
+        local = self.local_norm(self.local_in(patches.flatten(0, 1))).relu()
+        local = self.local_out(local).unflatten(0, patches.shape[:2])
+        pooled = local.max(1, keepdim=True).values.expand_as(local)
+        mixed = self.mixed_norm(self.mixed_in(torch.cat([pooled, local], 2).flatten(0, 1))).relu()
+        return self.mixed_out(mixed).unflatten(0, patches.shape[:2]).max(1).values

@@ -1,4 +1,4 @@
-"""ViPFormer's part segmentation: three layers' tokens, spread to the points."""
+"""ViPFormer's part segmentation: three layers' tokens, propagated to the points."""
 
 import math
 
@@ -8,16 +8,16 @@ from torch.nn import functional as F
 
 from pointel import ops
 from pointel.config import Parts
-from pointel.models.fused.norms import scale_and_shift
 from pointel.models.heads import Segmenter
 from pointel.models.vipformer.encoder import PointBranch
 from pointel.models.vipformer.transformer import pool
-from pointel.ops import int16
 
 _CATEGORY_WIDTH = 64
 
 
 class PartSegmenter(Segmenter):
+    """The point branch with its part segmentation head."""
+
     encoder: PointBranch
 
     def __init__(self, encoder: PointBranch, parts: Parts) -> None:
@@ -29,19 +29,21 @@ class PartSegmenter(Segmenter):
 
 
 class PartHead(nn.Module):
-    """The paper's head:
+    """The paper's part segmentation head, after Point-MAE's.
 
-        local = spread([point, tokens blended from its three nearest centres])
-        logits = decide([local, the shape's pooled tokens, its category])
+    Feature propagation (PointNet++) carries three layers' tokens to every point. An MLP then
+    scores each point's feature together with the shape's global feature and its category.
 
-    A linear layer commutes with blending, so the first acts on the tokens and not on every point.
-    What `decide` takes from the whole shape is computed once.
+    Args:
+        encoder: the point branch whose tokens it takes.
+        categories: how many kinds of shape it is told apart; 1 for none.
+        parts: how many parts it scores.
     """
 
     def __init__(self, encoder: PointBranch, categories: int, parts: int) -> None:
         super().__init__()
         size, self.categories = encoder.size, categories
-        self.taps = [math.ceil(size.depth * third / 3) - 1 for third in (1, 2, 3)]
+        self.out_indices = [math.ceil(size.depth * third / 3) - 1 for third in (1, 2, 3)]
         wide, hidden, width = 3 * size.dim, size.mlp_ratio * size.dim, size.head_width
         self.dropout, self.norm = size.dropout, nn.LayerNorm(size.dim)
         if categories > 1:
@@ -50,56 +52,57 @@ class PartHead(nn.Module):
                 nn.BatchNorm1d(_CATEGORY_WIDTH),
                 nn.LeakyReLU(0.2),
             )
-        whole = 2 * wide + _CATEGORY_WIDTH * (categories > 1)
-        self.spread_in, self.spread_out = _Step(3 + wide, hidden), _Step(hidden, width)
-        self.decide_in = _Step(width + whole, width // 2)
-        self.decide_out = _Step(width // 2, width // 4)
+        pooled = 2 * wide + _CATEGORY_WIDTH * (categories > 1)
+        self.spread_in = PointwiseLayer(3 + wide, hidden)
+        self.spread_out = PointwiseLayer(hidden, width)
+        self.decide_in = PointwiseLayer(width + pooled, width // 2)
+        self.decide_out = PointwiseLayer(width // 2, width // 4)
         self.out = nn.Linear(width // 4, parts)
 
     def forward(
         self, points: Tensor, centres: Tensor, layers: list[Tensor], category: Tensor
     ) -> Tensor:
-        tokens = torch.cat([self.norm(layers[tap]) for tap in self.taps], -1)
-        whole = pool(tokens)
+        """Logits [B, N, parts].
+
+        Args:
+            points: coordinates [B, N, 3].
+            centres: of the patches [B, G, 3].
+            layers: each transformer layer's tokens [B, G, dim].
+            category: each shape's index among the categories [B].
+        """
+        tokens = torch.cat([self.norm(layers[index]) for index in self.out_indices], -1)
+        pooled = pool(tokens)
         if self.categories > 1:
             kind = self.category(F.one_hot(category, self.categories).to(points.dtype))
-            whole = torch.cat([whole, kind], 1)
-        squared, nearest = ops.nearest(points, centres, min(3, centres.shape[1]))
-        # Not `squared + 1e-8`, which the ONNX optimiser takes for adding zero.
-        shares = F.normalize(1 / (1e8 * squared + 1), p=1, dim=-1)
-        blend = points.new_zeros(*points.shape[:2], centres.shape[1]).scatter(2, nearest, shares)
+            pooled = torch.cat([pooled, kind], 1)
+        return self.classify(self.propagate(points, centres, tokens), pooled)
 
-        weight, bias = self.spread_in.folded()
-        # The shares add up to one, so the bias passes through the blend too.
-        table = int16.linear(tokens, weight[:, 3:], bias)
-        table = torch.cat([table, weight[:, :3].T.expand(points.shape[0], -1, -1)], 1)
-        local = self.spread_in.finish(torch.cat([blend, points], 2) @ table)
-        local = self.spread_out(local)
+    def propagate(self, points: Tensor, centres: Tensor, tokens: Tensor) -> Tensor:
+        """Feature propagation: tokens [B, G, C] -> each point's feature [B, N, width]."""
+        weights, indices = interpolation_weights(points, centres)
+        interpolated = (ops.index_points(tokens, indices) * weights[..., None]).sum(2)
+        return self.spread_out(self.spread_in(torch.cat([points, interpolated], 2)))
 
-        weight, bias = self.decide_in.folded()
-        of_local, of_whole = weight.split([local.shape[-1], whole.shape[-1]], 1)
-        mixed = int16.linear(local, of_local).add_(F.linear(whole, of_whole, bias)[:, None])
-        mixed = F.dropout(self.decide_in.finish(mixed), self.dropout, self.training)
+    def classify(self, local: Tensor, pooled: Tensor) -> Tensor:
+        """The points' features [B, N, width] and the global one [B, C] -> logits [B, N, parts]."""
+        both = torch.cat([local, pooled[:, None].expand(-1, local.shape[1], -1)], 2)
+        mixed = F.dropout(self.decide_in(both), self.dropout, self.training)
         return self.out(self.decide_out(mixed))
 
 
-class _Step(nn.Module):
-    """Linear, BatchNorm and ReLU on [B, N, C]. In evaluation the norm folds into the layer."""
+def interpolation_weights(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+    """Inverse squared distances that sum to one, and indices, of the three nearest centres."""
+    squared, indices = ops.nearest(points, centres, min(3, centres.shape[1]))
+    # Not `squared + 1e-8`, which the ONNX optimiser takes for adding zero.
+    return F.normalize(1 / (1e8 * squared + 1), p=1, dim=-1), indices
+
+
+class PointwiseLayer(nn.Module):
+    """Linear, BatchNorm and ReLU on each point of [B, N, C]."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.linear, self.norm = nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.finish(int16.linear(x, *self.folded()))
-
-    def folded(self) -> tuple[Tensor, Tensor]:
-        if self.norm.training:
-            return self.linear.weight, self.linear.bias
-        scale, shift = scale_and_shift(self.norm)
-        return self.linear.weight * scale[:, None], self.linear.bias * scale + shift
-
-    def finish(self, x: Tensor) -> Tensor:
-        if self.norm.training:
-            return self.norm(x.flatten(0, 1)).relu_().view_as(x)
-        return x.relu_()
+        return self.norm(self.linear(x).flatten(0, 1)).relu().unflatten(0, x.shape[:2])

@@ -1,37 +1,9 @@
 import math
 
-import pytest
 import torch
 from torch.nn import functional as F
 
-from pointel.ops import pooling
 from pointel.ops.render import densified, render, view_rotations
-
-
-def outputs_and_gradients(function, patches, k, widths, low=False):
-    torch.manual_seed(0)
-    narrow, hidden, wide = widths
-    shapes = (patches, k, narrow), (hidden, narrow), (patches, hidden), (wide, hidden)
-    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    with torch.autocast("cpu", torch.bfloat16, enabled=low):
-        output = function(*inputs)
-    return output, *torch.autograd.grad(output, inputs, torch.randn(output.shape))
-
-
-@pytest.mark.parametrize("size", [(1, 1, (3, 5, 2)), (7, 9, (3, 17, 11)), (150, 32, (16, 256, 40))])
-def test_blockwise_pooling_equals_the_plain_form(size):
-    ours = outputs_and_gradients(pooling.pooled_mlp, *size)
-    for got, expected in zip(ours, outputs_and_gradients(pooling.plain_pooled_mlp, *size)):
-        torch.testing.assert_close(got, expected, atol=2e-3, rtol=1e-4)
-
-
-def test_pooling_in_bfloat16_stays_close():
-    size = 40, 16, (16, 64, 32)
-    low = outputs_and_gradients(pooling.pooled_mlp, *size, low=True)
-    exact = outputs_and_gradients(pooling.plain_pooled_mlp, *size)
-    cosines = [F.cosine_similarity(a.flatten(), b.flatten(), 0) for a, b in zip(low, exact)]
-    assert cosines[0] > 0.9999 and not low[0].equal(exact[0])
-    assert min(cosines) > 0.97
 
 
 def view(points, azimuth=0.0):

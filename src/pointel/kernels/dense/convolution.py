@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.kernels.cpu import winograd as kernels
+from pointel.kernels import LANES, dispatch
 from pointel.kernels.cpu.parallel import as_array, parallel_for, share_count
-from pointel.kernels.cpu.simd import LANES
 
 
 class Pixels(NamedTuple):
@@ -35,7 +34,7 @@ class Pixels(NamedTuple):
 def convolve_rows(x: Tensor, weight: Tensor, pixels: Pixels) -> Tensor:
     """x [P, C] and weight [D, C, 3, 3] -> [P, D], at the same pixels; other rows are zero.
 
-    For float32, with C and D multiples of `LANES`.
+    C and D must be multiples of `LANES`, and `dispatch.dense("winograd", x)` must allow it.
     """
     return _Winograd.apply(x, weight, pixels)
 
@@ -45,8 +44,9 @@ def convolve(images: Tensor, weight: Tensor) -> Tensor:
     count, _, height, width = images.shape
     rows = images.permute(0, 2, 3, 1).flatten(0, 2)
     out = convolve_rows(rows, weight, _every_pixel(count, height, width))
-    # A view, but autograd would copy the gradient of one that is changed in place.
-    return torch.ops.aten._unsafe_view(out, (count, height, width, -1)).permute(0, 3, 1, 2)
+    # With torch's public view, autograd copies the gradient if a ReLU then works in place.
+    view = getattr(torch.ops.aten, "_unsafe_view", torch.reshape)
+    return view(out, (count, height, width, -1)).permute(0, 3, 1, 2)
 
 
 @lru_cache(16)
@@ -58,7 +58,7 @@ def _every_pixel(*shape: int) -> Pixels:
 def _run(
     x: Tensor, weight: np.ndarray, pixels: Pixels, other: Tensor | None = None
 ) -> tuple[Tensor, np.ndarray]:
-    outputs, inputs = weight.shape[:2]
+    kernels, (outputs, inputs) = dispatch.module("winograd"), weight.shape[:2]
     panels = np.empty((outputs // LANES, inputs, 3, 3, LANES), np.float32)
 
     def pack(_: int, some: slice) -> None:
@@ -98,7 +98,6 @@ class _Winograd(torch.autograd.Function):
         if x is None:
             return to_x, None, None
         summed = torch.from_numpy(to_filters).sum(0).unflatten(1, (6, 6))
-        to_weight = torch.einsum(
-            "pijdl,ia,jb->dplab", summed, *[summed.new_tensor(kernels.FILTER)] * 2
-        )
+        transform = summed.new_tensor(dispatch.module("winograd").FILTER)
+        to_weight = torch.einsum("pijdl,ia,jb->dplab", summed, transform, transform)
         return to_x, to_weight.flatten(1, 2).flip(2, 3), None

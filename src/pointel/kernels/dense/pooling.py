@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.kernels.cpu import mlp_maxpool as kernels
-from pointel.kernels.cpu.parallel import as_array, has_kernel, on_team, share_count
-from pointel.ops import int16
+from pointel.kernels import dispatch
+from pointel.kernels.cpu.parallel import as_array, on_team, share_count
+from pointel.kernels.dense import int16
 
 _VALUES_PER_THREAD = 1 << 18  # of a block's hidden layer, so that it stays in the cache
 
@@ -21,7 +21,7 @@ def pooled_mlp(rows: Tensor, first: Tensor, shift: Tensor, second: Tensor) -> Te
     rows [P, k, C], first [H, C], shift [P, H], second [D, H]. Follows autocast. On the CPU the
     [P, k, H] and [P, k, D] tensors never exist whole, in either direction.
     """
-    if not has_kernel(rows):
+    if not dispatch.dense("mlp_maxpool", rows):
         return plain_pooled_mlp(rows, first, shift, second)
     low = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
     dtype = torch.bfloat16 if low else torch.float32
@@ -40,6 +40,7 @@ def _blocks(rows: Tensor, width: int) -> list[slice]:
 
 def _hidden(rows: Tensor, first: Tensor, shift: Tensor) -> Tensor:
     hidden = int16.linear(rows, first)
+    kernels = dispatch.module("mlp_maxpool")
     on_team(kernels.shift_and_rectify, len(rows), as_array(hidden), as_array(shift))
     return hidden
 
@@ -48,6 +49,7 @@ class _Blockwise(torch.autograd.Function):
     @staticmethod
     @torch.autocast("cpu", enabled=False)
     def forward(ctx: Any, rows: Tensor, first: Tensor, shift: Tensor, second: Tensor) -> Tensor:
+        kernels = dispatch.module("mlp_maxpool")
         best = np.empty((len(rows), len(second)), np.float32)
         ctx.winner = np.empty(best.shape, np.int32)
         for block in _blocks(rows, len(first)):
@@ -61,6 +63,7 @@ class _Blockwise(torch.autograd.Function):
     @once_differentiable
     @torch.autocast("cpu", enabled=False)
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        kernels = dispatch.module("mlp_maxpool")
         rows, first, shift, second = ctx.saved_tensors
         incoming, weight = as_array(gradient), as_array(second.float())
         to_rows = rows.new_empty(rows.shape) if ctx.needs_input_grad[0] else None

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.kernels.cpu import attention as kernels
+from pointel.kernels import dispatch
 from pointel.kernels.cpu.parallel import on_team
-from pointel.ops import int16
+from pointel.kernels.dense import int16
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:
@@ -23,7 +24,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: flo
     return _forward(parts, scale, False)[0]
 
 
-def _heads(tensor: Tensor) -> kernels.Heads:
+def _heads(tensor: Tensor) -> tuple[np.ndarray, int, int, int, int]:
+    """The tensor's memory, its number of heads, and the strides of its first three axes."""
     extent = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride()))
     flat = tensor.detach().as_strided([extent if tensor.numel() else 0], [1]).numpy()
     return flat, tensor.shape[1], tensor.stride(0), tensor.stride(1), tensor.stride(2)
@@ -40,7 +42,7 @@ def _forward(parts: list[Tensor], scale: float, keeps: bool) -> tuple[Tensor, Te
     out, shape = _by_token(parts[0]), (queries, parts[1].shape[2], width)
     weights = out.new_empty(count * keeps, heads, *shape[:2])
     arrays = tuple(map(_heads, (*parts, out, weights)))
-    on_team(kernels.forward, count * heads, arrays, shape, float(scale))
+    on_team(dispatch.module("attention").forward, count * heads, arrays, shape, float(scale))
     return out, weights
 
 
@@ -61,5 +63,7 @@ class _Attention(torch.autograd.Function):
         count, heads, queries, keys = weights.shape
         arrays = tuple(map(_heads, (*parts, weights, gradient, *results)))
         shape = queries, keys, gradient.shape[3]
-        on_team(kernels.backward, count * heads, arrays, shape, float(ctx.scale))
+        on_team(
+            dispatch.module("attention").backward, count * heads, arrays, shape, float(ctx.scale)
+        )
         return *results, None

@@ -14,9 +14,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.kernels.cpu import gemm_int16 as kernels
-from pointel.kernels.cpu.parallel import as_array, fits_vectors, on_team, share_count
-from pointel.kernels.cpu.simd import LANES
+from pointel.kernels import LANES, dispatch
+from pointel.kernels.cpu.parallel import as_array, on_team, share_count
 
 _LEAST_WIDTH = 32  # below it, scaling and rounding cost what the product saves
 _is_on = ContextVar("int16", default=False)
@@ -36,8 +35,9 @@ def suits(*tensors: Tensor) -> bool:
     return (
         not torch.compiler.is_compiling()
         and _is_on.get()
-        and all(fits_vectors(each) and each.shape[-1] >= _LEAST_WIDTH for each in tensors)
+        and all(each.shape[-1] % LANES == 0 and each.shape[-1] >= _LEAST_WIDTH for each in tensors)
         and not torch.is_autocast_enabled("cpu")
+        and dispatch.cpu("gemm_int16", *tensors) is not None
     )
 
 
@@ -65,12 +65,13 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     # Each thread packs its own rows and weights, so the longer of the two is shared out.
     splits_rows = rows >= columns
     count = rows if splits_rows else columns // LANES
+    kernels = dispatch.module("gemm_int16")
     on_team(kernels.linear, count, by_rows, splits_rows, given, weights, biases, result)
     return out
 
 
 def _outer(a: Tensor, b: Tensor) -> Tensor:
-    first, second = _rows(a), _rows(b)
+    kernels, first, second = dispatch.module("gemm_int16"), _rows(a), _rows(b)
     blocks = -(-len(first) // kernels.DEPTH_AT_ONCE)
     sums = a.new_zeros(share_count(blocks), a.shape[-1], b.shape[-1])
     on_team(kernels.outer, blocks, first, second, sums.numpy())
