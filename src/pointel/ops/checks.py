@@ -1,5 +1,7 @@
 """The checks that the operators make of their arguments."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,9 +18,14 @@ def checked_points(points: Tensor, **counts: int) -> Tensor:
         if not 1 <= count <= points.shape[1]:
             raise PointelError(f"{name} is {count}; use 1 to the {points.shape[1]} points given")
     points = points if points.dtype == torch.float64 else points.float()
-    if _has_readable_values(points) and not points.detach().sum().isfinite():
+    if _has_readable_values(points) and not _is_finite(points.detach()):
         raise PointelError("points hold NaN or infinity; drop those rows first")
     return points
+
+
+def _is_finite(points: Tensor) -> bool:
+    """The sum is the quicker test, but huge coordinates can overflow it."""
+    return math.isfinite(points.sum()) or bool(points.isfinite().all())
 
 
 def _has_readable_values(points: Tensor) -> bool:
