@@ -8,24 +8,24 @@ import hashlib
 import mmap
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from pointel.config import Labelling, Preparation
 from pointel.data import dedup, preprocess
+from pointel.data.cache_folder import CacheFolder
 from pointel.data.entry import Entry
 from pointel.data.loading import prepare_entries
 from pointel.errors import PointelError
 from pointel.io import label_files
-from pointel.utils.fs import replacing, writing
+from pointel.utils.fs import replacing
 from pointel.utils.logging import logger, progress_bar
 
+UNREADABLE_NPZ = OSError, ValueError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile
 _RECORD = np.dtype(
     [
         ("stamp", "u8"),
@@ -38,6 +38,7 @@ _RECORD = np.dtype(
 
 
 def digest(content: bytes | np.ndarray) -> int:
+    """A 64-bit checksum."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8])  # type: ignore[arg-type]
 
 
@@ -52,17 +53,6 @@ def file_stamp(path: str) -> tuple[int, ...]:
     except (OSError, ValueError):
         return ()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-@contextmanager
-def cache_folder(key: str) -> Iterator[Path]:
-    """The folder for `key`, which no other process changes meanwhile."""
-    home = Path(os.environ.get("POINTEL_CACHE") or user_cache_path("pointel"))
-    folder = home / f"{text_digest(key):016x}"
-    with writing(home, "free some space, or set POINTEL_CACHE to another folder"):
-        folder.mkdir(0o700, parents=True, exist_ok=True)  # it holds copies of private scans
-        with FileLock(folder / "lock"):
-            yield folder
 
 
 class Cache:
@@ -92,10 +82,14 @@ class Cache:
         self._shape = (preparation.points, preparation.channels + 2 * bool(labelling))
         self._slot_bytes = 4 * self._shape[0] * self._shape[1]
         stamps = entry_stamps(entries, bool(labelling))
-        key = f"{root.resolve()} {preparation!r} {labelling!r} {preprocess.VERSION}"
-        with cache_folder(key) as folder:
+        settings = f"{preparation!r} {labelling!r} {preprocess.VERSION}"
+        own = CacheFolder(f"{root.resolve()} {settings}")
+        self._leases = {own.path: own}
+        with own.locked() as folder:
             self._index, self._file = folder / "index.npz", folder / "points.f32"
-            records = self._read_index(stamps)
+            if inode := _inode(root):  # which a folder keeps when it is moved within a disk
+                own.adopt(f"{inode} {settings}", [self._file.name, self._index.name])
+            records = self._read_index(stamps, own)
             known = set(records["stamp"].tolist())
             missing = {stamp: e for stamp, e in zip(stamps, entries) if stamp not in known}
             self.faults: list[str] = []
@@ -104,6 +98,8 @@ class Cache:
             if len(records):
                 with self._file.open("rb") as file:
                     self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if missing:
+            own.evict_others()
         slots = {stamp: slot for slot, stamp in enumerate(records["stamp"].tolist())}
         self.entries = [entry for stamp, entry in zip(stamps, entries) if stamp in slots]
         self._slots = np.array([slots[stamp] for stamp in stamps if stamp in slots], np.int64)
@@ -111,6 +107,10 @@ class Cache:
         self.fingerprints = records["fingerprint"][self._slots]
         self.source_rows = records["source_rows"][self._slots]
         self.fields = records["fields"][self._slots]
+
+    def hold(self, folder: CacheFolder) -> None:
+        """Keeps another folder from being evicted for as long as these shapes are in use."""
+        self._leases[folder.path] = folder
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """float32 [len(rows), points, channels]."""
@@ -133,20 +133,23 @@ class Cache:
             )
         return np.stack([*map(self.change, rows.tolist(), points)]) if self.change else points
 
-    def _read_index(self, stamps: list[int]) -> np.ndarray:
-        """The slots so far; none if the cache is absent, damaged or mostly out of date."""
-        try:
-            with np.load(self._index) as index:
-                records = index["records"]
-            whole = self._file.stat().st_size >= len(records) * self._slot_bytes
-            current = np.isin(records["stamp"], np.array(stamps, np.uint64)).sum()
-            if whole and records.dtype == _RECORD and 2 * current >= len(records):
-                return records
-        except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
-            pass
+    def _read_index(self, stamps: list[int], folder: CacheFolder) -> np.ndarray:
+        """A record for each slot. A file that is mostly out of date is deleted, unless in use."""
+        size = self._file.stat().st_size if self._file.exists() else 0
+        records = np.empty(0, _RECORD)
+        with suppress(*UNREADABLE_NPZ), self._index.open("rb") as file:
+            stored = np.load(file)["records"]
+            if stored.dtype == _RECORD and len(stored) * self._slot_bytes <= size:
+                records = stored
+        # What a killed run left gets blank records, so that no slot is ever cut or written twice.
+        slots = -(-size // self._slot_bytes)
+        records = np.concatenate([records, np.zeros(slots - len(records), _RECORD)])
+        current = np.isin(records["stamp"], np.array(stamps, np.uint64)).sum()
+        if slots and (2 * current >= slots or folder.has_other_users()):
+            return records
         self._index.unlink(missing_ok=True)
         self._file.unlink(missing_ok=True)
-        return np.empty(0, _RECORD)
+        return records[:0]
 
     def _append(
         self, records: np.ndarray, missing: dict[int, Entry], preparation: Preparation
@@ -155,7 +158,7 @@ class Cache:
         added = []
         results = prepare_entries(list(missing.values()), preparation, True, self._labelling)
         with self._file.open("ab") as file, progress_bar("Preparing") as show:
-            file.truncate(len(records) * self._slot_bytes)  # drops what a killed run left
+            file.write(bytes(len(records) * self._slot_bytes - file.tell()))  # pads a partial slot
             for done, (result, stamp) in enumerate(zip(results, missing)):
                 if isinstance(result, PointelError):
                     self.faults.append(str(result))
@@ -178,6 +181,13 @@ class Cache:
         with replacing(self._index) as index:
             np.savez(index, records=records)
         return records
+
+
+def _inode(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        if (status := path.stat()).st_ino:  # some file systems have none
+            return status.st_dev, status.st_ino
+    return None
 
 
 def entry_stamps(entries: Sequence[Entry], labelled: bool = False) -> list[int]:

@@ -6,7 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from pointel.config import PretrainSettings
-from pointel.data.cache import cache_folder, file_stamp, text_digest
+from pointel.data.cache import file_stamp, text_digest
+from pointel.data.cache_folder import CacheFolder
 from pointel.data.dataset import Dataset, refuse_faults
 from pointel.errors import PointelError
 from pointel.io import read_image
@@ -55,7 +56,7 @@ def _faults(dataset: Dataset) -> dict[str, str]:
     if not paths:
         return {}
     stamp = str(text_digest(str([(path, file_stamp(path)) for path in paths])))
-    with cache_folder(f"{dataset.path.resolve()} pictures") as folder:
+    with CacheFolder(f"{dataset.path.resolve()} pictures").locked() as folder:
         checked = folder / "checked"
         if checked.is_file() and checked.read_bytes() == stamp.encode():
             return {}

@@ -1,8 +1,11 @@
 """Read and prepare many shapes in parallel."""
 
+import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -19,6 +22,8 @@ from pointel.errors import PointelError
 _ROWS_IN_JOB = 256
 _FILES_IN_JOB = 32
 _FILES_FOR_PROCESSES = 2000  # small files hold the GIL, but processes take a second to start
+_IDLE_SECONDS = 60  # after which a worker exits, as it must if the run was killed
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
 class Prepared(NamedTuple):
@@ -41,30 +46,41 @@ def prepare_entries(
     if len(jobs) == 1:
         yield from _run(jobs[0], preparation, fingerprinted, labelling)
         return
-    from joblib import cpu_count, delayed
+    from joblib import cpu_count
 
-    with _pool(processes=many or len(entries) >= 4 * _FILES_FOR_PROCESSES) as parallel:
+    workers = cpu_count()
+    run = partial(_run, preparation=preparation, fingerprinted=fingerprinted, labelling=labelling)
+    with _pool(workers, processes=many or len(entries) >= 4 * _FILES_FOR_PROCESSES) as map_jobs:
         # In rounds, so that results do not pile up behind a slow consumer.
-        at_once = cpu_count() * max(4, 1024 * len(jobs) // max(1, len(entries)))
+        at_once = workers * max(4, 1024 * len(jobs) // max(1, len(entries)))
         for start in range(0, len(jobs), at_once):
-            some = jobs[start : start + at_once]
-            for results in parallel(
-                delayed(_run)(job, preparation, fingerprinted, labelling) for job in some
-            ):
+            for results in list(map_jobs(run, jobs[start : start + at_once])):
                 yield from results
 
 
 @contextmanager
-def _pool(processes: bool) -> Iterator[Callable]:
-    from joblib import Parallel
-    from joblib.externals.loky import get_reusable_executor
+def _pool(workers: int, processes: bool) -> Iterator[Callable]:
+    """A parallel `map` for this call alone: joblib's own pool is shared with the host program."""
+    if workers == 1:
+        yield map
+    elif not processes or multiprocessing.parent_process():
+        # A worker of another pool has busy siblings, and may have no children if it is a daemon.
+        with ThreadPoolExecutor(workers) as threads:
+            yield threads.map
+    else:
+        # Unlike multiprocessing, loky neither forks the host nor runs its main script again.
+        from joblib.externals.loky import ProcessPoolExecutor
 
-    try:
-        with Parallel(-1, prefer="processes" if processes else "threads") as parallel:
-            yield parallel
-    finally:
-        if processes:  # idle ones would outlive a killed run by minutes, and hold its pipes open
-            get_reusable_executor(reuse=True).shutdown()
+        pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+        try:
+            yield pool.map
+        except BrokenExecutor:
+            raise PointelError(
+                "a process that was reading files was killed, perhaps for lack of memory; free "
+                "some, or set LOKY_MAX_CPU_COUNT=1 to read one file at a time"
+            ) from None
+        finally:
+            pool.shutdown(kill_workers=True)
 
 
 def _jobs(entries: Sequence[Entry], files_in_job: int) -> list[list[Entry]]:

@@ -58,7 +58,7 @@ def infer_rows(
     """Outputs for a data set's rows. Batches are the same however many workers share them."""
     run: Callable[..., np.ndarray] = partial(infer, module)
     if isinstance(module, Encoder) and module.is_frozen:
-        run = FeatureCache(module, run)
+        run = FeatureCache(module, run, cache)
     elif isinstance(module, Classifier) and module.encoder.is_frozen:
         return infer(module.head, infer_rows(module.encoder, cache, rows, world=world))
     starts = range(0, len(rows), _SHAPES_IN_JOB)
