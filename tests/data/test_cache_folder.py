@@ -115,6 +115,12 @@ def test_a_moved_folder_keeps_its_one_copy(sets, home, prepared, tmp_path):
     assert prepared == [6, 1]
 
 
+def test_a_finished_run_of_this_process_holds_nothing(prepared, tmp_path):
+    model = pointel.train(write_classes(tmp_path / "a", 4), tmp_path / "run", epochs=1, **TOY)
+    pointel.evaluate(model, (tmp_path / "a").rename(tmp_path / "b"))
+    assert prepared == [12]
+
+
 def test_a_mapped_file_is_never_cut_or_deleted(sets, home, monkeypatch):
     refused, running = windows.impose(monkeypatch), opened(sets[0])
     before, other = points(running), points(opened(sets[1]))

@@ -4,6 +4,7 @@ Every user of a folder holds a lock on a lease file of its own there. The system
 when a process dies, so a folder with no locked file is not in use.
 """
 
+import gc
 import hashlib
 import os
 import re
@@ -40,7 +41,7 @@ class CacheFolder:
     def __init__(self, key: str) -> None:
         self._home = Path(os.environ.get("POINTEL_CACHE") or user_cache_path("pointel")).absolute()
         self.path = self._home / _short_hash(key)
-        self._lease = self.path / f"{uuid.uuid4().hex}.lease"
+        self._lease = self.path / f"{os.getpid()}-{uuid.uuid4().hex}.lease"
         self._limit = size_limit()
         with writing(self._home, _REMEDY):
             self._home.mkdir(parents=True, exist_ok=True)
@@ -92,7 +93,7 @@ class CacheFolder:
                     usage.append((last_use, sum(file.st_size for file in files), folder))
             total = sum(size for _, size, _ in usage)
             for _, size, folder in sorted(usage):
-                if total > self._limit and not _is_in_use(folder):
+                if total > self._limit and folder != self.path and not _is_in_use(folder):
                     shutil.rmtree(folder, ignore_errors=True)
                     total -= size
 
@@ -115,6 +116,8 @@ def _short_hash(text: str) -> str:
 
 
 def _is_in_use(folder: Path) -> bool:
+    if any(folder.glob(f"{os.getpid()}-*.lease")):
+        gc.collect()  # a finished job of this process may linger in a reference cycle
     return any(map(_is_held, [*folder.glob("*.lease"), *folder.glob("lock")]))
 
 
