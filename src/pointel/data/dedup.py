@@ -7,8 +7,9 @@ less than the tolerance; another scan, or another sampling of one surface, moves
 import numpy as np
 
 from pointel.config import Preparation
-from pointel.data.preprocess import face_areas, in_blocks
+from pointel.data.preprocess import face_areas
 from pointel.io import Shape
+from pointel.utils.arrays import in_blocks
 
 _WAVES = np.array(
     [[21, 4, -7], [-5, 23, 6], [8, -3, 22], [17, 29, 11], [-31, 13, 24], [12, -26, 37]], np.float32
