@@ -118,7 +118,7 @@ def test_copies_in_other_formats_are_identical_and_near_misses_are_not(tmp_path)
     save(tmp_path / "a.npy", points)
     save(tmp_path / "b.npy", points.astype(np.float32) * 25.4)
     np.savetxt(tmp_path / "c.xyz", points[::-1] + np.array([4e5, 5e6, 0]), "%.4f")
-    save(tmp_path / "d.npy", points[:-30])
+    save(tmp_path / "d.npy", cloud(seed=1, count=3000))
     save(tmp_path / "e.npy", points * [1, 1, 1.01])
     for suffix in "obj", "ply", "stl":
         mesh.export(tmp_path / f"f.{suffix}")

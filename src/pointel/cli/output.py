@@ -220,6 +220,9 @@ def inspection(rows: list[Row]) -> Lines:
             yield from (f"  {item if key in faults else ' = '.join(item)}" for item in value)
         elif key == "identical":
             yield f"identical shapes: {abridged([' = '.join(same) for same in value])}"
+        elif key == "left_out_by_file":
+            files = [f"{name} ({sum(counts.values()):,})" for name, counts in value.items()]
+            yield f"outliers or withheld points are left out of: {abridged(files, 20)}"
         elif key == "imbalance":
             yield f"imbalance: the largest class is {value:.1f} times the smallest"
         elif isinstance(value, dict):

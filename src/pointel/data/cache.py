@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from pointel.config import Labelling, Preparation
-from pointel.data import dedup, preprocess
+from pointel.data import preprocess
 from pointel.data.cache_folder import CacheFolder
 from pointel.data.entry import Entry
+from pointel.data.fingerprint import FINGERPRINT, WAVES
 from pointel.data.loading import prepare_entries
 from pointel.errors import PointelError
 from pointel.io import label_files
@@ -31,7 +32,9 @@ _RECORD = np.dtype(
         ("stamp", "u8"),
         ("digest", "u8"),
         ("source_rows", "i8"),
-        ("fingerprint", "f4", dedup.LENGTH),
+        ("left_out", "i8", 2),
+        ("fingerprint", FINGERPRINT),
+        ("waves", WAVES),
         ("fields", "S200"),
     ]
 )
@@ -62,7 +65,8 @@ class Cache:
         entries: those that could be read. Rows count through them.
         faults: a message for each of the others.
         digests: a checksum of each one's prepared points, with their part ids.
-        fingerprints: see `dedup`.
+        fingerprints, waves: see `fingerprint` and `plane_waves`.
+        left_out: [rows, 2], how many outliers and withheld points each file has.
         source_rows: how many points or vertices each file holds.
         fields: see `Prepared`.
         change: if set, what each row's stored values pass through as they are read.
@@ -105,6 +109,7 @@ class Cache:
         self._slots = np.array([slots[stamp] for stamp in stamps if stamp in slots], np.int64)
         self.digests = records["digest"][self._slots]
         self.fingerprints = records["fingerprint"][self._slots]
+        self.waves, self.left_out = records["waves"][self._slots], records["left_out"][self._slots]
         self.source_rows = records["source_rows"][self._slots]
         self.fields = records["fields"][self._slots]
 
@@ -172,7 +177,9 @@ class Cache:
                             stamp,
                             digest(slot),
                             result.source_rows,
+                            result.left_out,
                             result.fingerprint,
+                            result.waves,
                             result.fields.encode(errors="replace"),
                         )
                     )

@@ -68,11 +68,10 @@ class Dataset:
 
     @cached_property
     def duplicates(self) -> list[list[int]]:
-        """The sets of rows that are one shape, whatever their row order, position or units."""
-        pairs = dedup.matching_pairs(self.cache.fingerprints)
-        firsts, rows = dedup.link(len(self.entries), pairs), defaultdict(list)
-        for row in np.unique(pairs).tolist():
-            rows[firsts[row]].append(row)
+        """The sets of rows that are copies of one shape. See `dedup`."""
+        first, rows = dedup.first_copies(self.cache.fingerprints), defaultdict(list)
+        for row in np.flatnonzero(np.bincount(first)[first] > 1).tolist():
+            rows[first[row]].append(row)
         return list(rows.values())
 
     def duplicates_differing_in(self, field: str) -> list[list[str]]:

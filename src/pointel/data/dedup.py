@@ -1,73 +1,112 @@
-"""Recognise a shape in another file: reordered, moved, rescaled, or saved at another precision.
+"""Find the copies of a shape among many, from their fingerprints.
 
-A fingerprint is the mean of a few plane waves over the centred, scaled shape. Rounding moves it by
-less than the tolerance; another scan, or another sampling of one surface, moves it by far more.
+Two fingerprints match if they differ by no more than rounding and the difference in row counts can
+explain. So shapes with equal counts and exact coordinates, such as the sizes of one part, must
+agree closely. The limits below are fractions of the sampling noise, 1 over the root of the row
+count, which is about how much two samplings of one surface differ.
 """
 
 import numpy as np
 
-from pointel.config import Preparation
-from pointel.data.preprocess import face_areas
-from pointel.io import Shape
-from pointel.utils.arrays import in_blocks
+from pointel.data.fingerprint import MIN_THICKNESS
+from pointel.utils.arrays import components
 
-_WAVES = np.array(
-    [[21, 4, -7], [-5, 23, 6], [8, -3, 22], [17, 29, 11], [-31, 13, 24], [12, -26, 37]], np.float32
-) / np.float32(10)
-_TOLERANCE = 3e-5
-LENGTH = len(_WAVES) + 1
-
-
-def fingerprint(shape: Shape, prepared: np.ndarray, preparation: Preparation) -> np.ndarray:
-    """float32 [LENGTH]. Its last value tells apart shapes that differ only in the chosen inputs."""
-    points, weights = shape.points, None
-    if shape.faces is not None and len(shape.faces):
-        real, weights = face_areas(points, shape.faces)
-        faces = shape.faces[real]
-        points = sum(points.take(corner, 0) for corner in faces.T) / 3  # type: ignore[assignment]
-    elif not np.isfinite(points).all():
-        points = points[np.isfinite(points).all(1)]
-    if weights is None:
-        weights = np.ones(len(points))
-    blocks = list(zip(in_blocks(points), in_blocks(weights / weights.sum())))
-    # einsum, as a BLAS call would wake a second pool of threads.
-    centre = points[0] + sum(np.einsum("i,ij->j", w, p - points[0]) for p, w in blocks)
-    radius = np.sqrt(sum(np.einsum("i,ij->", w, np.square(p - centre)) for p, w in blocks)) or 1
-    waves = np.zeros(len(_WAVES))
-    for some, shares in blocks:
-        scaled = ((some - centre) / radius).T.astype(np.float32, order="C")
-        waves += np.einsum("wi,i->w", np.cos(np.einsum("wj,ji->wi", _WAVES, scaled) + 1), shares)
-    chosen = [prepared[:, preparation.columns(k)] for k in preparation.inputs if k != "normals"]
-    inputs = sum(values.mean(0) @ np.sqrt([2, 3, 5][: values.shape[1]]) for values in chosen)
-    return np.append(waves, inputs).astype(np.float32)
+_MIN_LIMIT, _SURE_LIMIT, _MAX_LIMIT = 0.06, 0.1, 0.35
+_PRECISION = 1e-4  # covers float32, and text with six digits
+_PER_ROW, _PER_STEP = 3.0, 0.35  # what a missing row and a rounding step may change
+_FEW_ROWS, _FEW_ROWS_FRACTION = 5, 0.1
+_MESH_ROWS = 2000  # rounding moves a whole plane of faces alike, so more faces average no better
+_NEIGHBOURS, _CROWD = 8, 12
+_MIN_SLACK, _SHAPES_PER_SLACK = 3, 3000
+_WAVE_TOLERANCE = 3e-5
 
 
-def matching_pairs(fingerprints: np.ndarray) -> np.ndarray:
-    """Pairs of rows [P, 2], enough to link all the rows that are one shape."""
-    order = np.lexsort(fingerprints.T[::-1])
-    ordered = fingerprints[order]
-    # Exact copies are linked in a chain and then left out, or many of them would cost their square.
-    repeats = np.flatnonzero((ordered[1:] == ordered[:-1]).all(1)) + 1
-    pairs = [np.stack([order[repeats - 1], order[repeats]], 1)]
-    order, ordered = np.delete(order, repeats), np.delete(ordered, repeats, 0)
-    near = np.arange(len(order))
-    for gap in range(1, len(order)):
-        near = near[near + gap < len(order)]
-        near = near[ordered[near + gap, 0] - ordered[near, 0] < _TOLERANCE]
-        if not len(near):
-            break
-        same = near[np.abs(ordered[near + gap, 1] - ordered[near, 1]) < _TOLERANCE]
-        same = same[(np.abs(ordered[same + gap] - ordered[same]) < _TOLERANCE).all(1)]
-        pairs.append(np.stack([order[same], order[same + gap]], 1))
-    return np.concatenate(pairs)
-
-
-def link(count: int, pairs: np.ndarray) -> np.ndarray:
-    """For each of `count` rows, the first row that `pairs` join it to."""
-    first = np.arange(count)
-    while (first[pairs[:, 0]] != first[pairs[:, 1]]).any():
-        ends = first[pairs]
-        np.minimum.at(first, ends.max(1), ends.min(1))
-        while (first[first] != first).any():
-            first = first[first]
+def first_copies(fingerprints: np.ndarray) -> np.ndarray:
+    """int64 [N]: for each `FINGERPRINT` record, the first one that is the same shape."""
+    as_bytes = np.ascontiguousarray(fingerprints).view(f"V{fingerprints.itemsize}")
+    _, distinct, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+    first = distinct[inverse]
+    candidates = queries = np.sort(distinct)
+    # Many copies fill each other's lists of neighbours, so one of them searches again for all.
+    while len(candidates) > 1 and len(pairs := _matching_pairs(fingerprints, candidates, queries)):
+        first = components(len(first), pairs)[first]
+        candidates, queries = np.unique(first), np.unique(first[pairs])
     return first
+
+
+def matches_waves(waves: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """bool [N]: whether each of `plane_waves`' results [N, 7] is among `known` [M, 7]."""
+    from scipy.spatial import cKDTree
+
+    tree, usable = cKDTree(known[np.isfinite(known).all(1)]), np.isfinite(waves).all(1)
+    distances = tree.query(np.nan_to_num(waves), p=np.inf, distance_upper_bound=_WAVE_TOLERANCE)[0]
+    return usable & np.isfinite(distances)
+
+
+def _matching_pairs(
+    fingerprints: np.ndarray, candidates: np.ndarray, queries: np.ndarray
+) -> np.ndarray:
+    """Pairs [P, 2] of one of `queries` and a copy of it among `candidates`."""
+    from scipy.spatial import cKDTree
+
+    spectrum, axes = fingerprints["spectrum"], np.hypot(fingerprints["axes"], MIN_THICKNESS)
+    vectors = np.hstack([spectrum, np.log(axes) / 2, fingerprints["inputs"][:, None] / 2])
+    tree, noise = cKDTree(vectors[candidates]), _sampling_noise(fingerprints)
+    reach = (_MAX_LIMIT * noise + _PRECISION) * np.sqrt(vectors.shape[1])
+    # An exact search in this many dimensions is quadratic. A copy is far nearer than other shapes,
+    # so an approximate one finds it, and with slack in step with the count the time stays linear.
+    slack = max(_MIN_SLACK, len(candidates) / _SHAPES_PER_SLACK)
+    octaves, found = np.ceil(np.log2(reach[queries])), []
+    for octave in np.unique(octaves):  # a search takes only one bound
+        some = queries[octaves == octave]
+        bound = reach[some].max()
+        distances, nearest = tree.query(vectors[some], _NEIGHBOURS, slack, 2, bound)
+        near = np.isfinite(distances)
+        found.append(np.stack([some[near.nonzero()[0]], candidates[nearest[near]]], 1))
+    pairs = np.concatenate(found)
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    pairs = pairs[_explained(fingerprints[pairs[:, 0]], fingerprints[pairs[:, 1]])]
+    # Sparse samplings of a plain shape, such as a sphere, differ little. Among many of those, only
+    # a pair that is much closer than the rest is a copy.
+    a, b = pairs.T
+    doubtful = _rms(spectrum[a] - spectrum[b]) > _SURE_LIMIT * noise[a] + _PRECISION
+    a, b = a[doubtful], b[doubtful]
+    radii = 2 * np.linalg.norm(vectors[a] - vectors[b], axis=1)
+    doubtful[doubtful] = tree.query(vectors[a], [_CROWD], eps=slack / 6)[0][:, 0] < radii
+    return pairs[~doubtful]
+
+
+def _explained(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether rounding and missing rows can explain how each pair of fingerprints differs."""
+    is_mesh, noise = a["count"] < 0, np.minimum(_sampling_noise(a), _sampling_noise(b))
+    count, missing = np.minimum(abs(a["count"]), abs(b["count"])), abs(a["count"] - b["count"])
+    comparable = is_mesh == (b["count"] < 0)
+    comparable &= is_mesh | (missing <= np.maximum(_FEW_ROWS, _FEW_ROWS_FRACTION * count))
+    # The sizes of a part are often cut into different numbers of faces.
+    missing[is_mesh & (missing > np.minimum(_FEW_ROWS, count / 50))] = 0
+    by_rows = np.minimum(_PER_ROW * np.sqrt(missing) / count, _MAX_LIMIT * noise)
+    least = np.where(is_mesh, 0, _MIN_LIMIT * noise) + _PRECISION
+
+    step, axes = np.maximum(a["step"], b["step"]), np.maximum(a["axes"], b["axes"])
+    # Two meshes on one coarse grid were drawn on it: rounding one shape twice gives one result.
+    same_grid = is_mesh & (np.minimum(a["step"], b["step"]) > 0.8 * step)
+    step = _PER_STEP * np.where(same_grid, step.clip(max=1e-3), step)
+    by_rounding = step / np.hypot(axes[:, 0], MIN_THICKNESS)
+    limit = np.minimum(by_rows + by_rounding + least, _MAX_LIMIT * noise + _PRECISION)
+    axis_limits = (2 * by_rows + least)[:, None] * axes + step[:, None] + _PRECISION / 10
+    axis_limits = np.minimum(axis_limits, 3 * limit[:, None] * np.hypot(axes, MIN_THICKNESS))
+    return (
+        comparable
+        & (_rms(a["spectrum"] - b["spectrum"]) <= limit)
+        & (abs(a["axes"] - b["axes"]) <= axis_limits).all(1)
+        & (abs(a["inputs"] - b["inputs"]) <= 2 * by_rows + step + _PRECISION)
+    )
+
+
+def _sampling_noise(fingerprints: np.ndarray) -> np.ndarray:
+    count = fingerprints["count"]
+    return np.where(count < 0, _MESH_ROWS, count) ** -0.5
+
+
+def _rms(differences: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(differences).mean(1))

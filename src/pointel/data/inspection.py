@@ -11,13 +11,14 @@ from pointel.config import Preparation
 from pointel.data.dataset import Dataset
 from pointel.data.layouts import hdf5, walk
 from pointel.data.layouts.table import TABLE_SUFFIXES
-from pointel.data.preprocess import prepare
+from pointel.data.preprocess import find_inliers, sample
 from pointel.errors import PointelError
 
-_MOST_IDS = 100
+_MAX_IDS = 100
 
 
 def inspect(path: Path) -> dict[str, Any]:
+    """Describe one shape file, or a data set given as a folder, a table or an HDF5 file."""
     kind = path.suffix.lower()
     is_table = kind in TABLE_SUFFIXES and not walk.holds_numbers(path)
     if path.is_dir() or kind in hdf5.SUFFIXES or is_table:
@@ -28,9 +29,12 @@ def inspect(path: Path) -> dict[str, Any]:
 def _inspect_file(path: Path) -> dict[str, Any]:
     shape = io.read(path)
     finite = shape.points[np.isfinite(shape.points).all(1)]
-    problems = []
+    problems, left_out = [], {}
     try:
-        prepare(shape, Preparation(), str(path))
+        cartesian = io.to_cartesian(shape, str(path))
+        inliers = find_inliers(cartesian, str(path))
+        left_out = _left_out(inliers.outliers, inliers.withheld)
+        sample(cartesian, Preparation(), str(path), inliers=inliers)
     except PointelError as error:
         problems.append(str(error))
     return {
@@ -45,8 +49,15 @@ def _inspect_file(path: Path) -> dict[str, Any]:
         "fields": list(shape.fields),
         "face_fields": list(shape.face_fields),
         **_part_labels(shape, path),
+        "left_out": left_out,
         "problems": problems,
     }
+
+
+def _left_out(outliers: int, withheld: int) -> dict[str, int]:
+    """How many points, or faces of a mesh, preparation leaves out for each reason."""
+    counts = {"outliers": outliers, "withheld": withheld}
+    return {reason: count for reason, count in counts.items() if count}
 
 
 def _part_labels(shape: io.Shape, path: Path) -> dict[str, Any]:
@@ -58,7 +69,7 @@ def _part_labels(shape: io.Shape, path: Path) -> dict[str, Any]:
     if labels is None:
         return {}
     ids, counts = np.unique(labels.ids[labels.ids != io.UNLABELLED], return_counts=True)
-    found = dict(zip(map(str, ids[:_MOST_IDS]), counts.tolist()))
+    found = dict(zip(map(str, ids[:_MAX_IDS]), counts.tolist()))
     return {"label_field": labels.field, "label_counts": found}
 
 
@@ -78,6 +89,11 @@ def _inspect_data(dataset: Dataset) -> dict[str, Any]:
         "imbalance": max(classes.values()) / min(classes.values()) if classes else None,
         "with_pictures": sum(bool(entry.pictures) for entry in entries),
         "passed_over": dataset.listing.passed_over,
+        "left_out_by_file": {
+            entry.name: _left_out(*counts)
+            for entry, counts in zip(entries, dataset.cache.left_out.tolist())
+            if any(counts)
+        },
         "unreadable": list(dict.fromkeys(dataset.cache.faults)),
         "identical": [[entries[row].name for row in same] for same in dataset.duplicates],
         "identical_across_splits": dataset.duplicates_differing_in("split"),

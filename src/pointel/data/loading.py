@@ -13,10 +13,10 @@ import numpy as np
 
 from pointel import io
 from pointel.config import Labelling, Preparation
-from pointel.data import dedup
 from pointel.data.entry import Entry
+from pointel.data.fingerprint import fingerprint, plane_waves
 from pointel.data.layouts import hdf5
-from pointel.data.preprocess import sample
+from pointel.data.preprocess import find_inliers, sample
 from pointel.errors import PointelError
 
 _ROWS_IN_JOB = 256
@@ -29,9 +29,11 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL",
 class Prepared(NamedTuple):
     points: np.ndarray
     source_rows: int
-    fingerprint: np.ndarray | None
     ids: np.ndarray | None
     fields: str  # a line for the field of the ids, and one for each that was passed over
+    left_out: tuple[int, int]  # outliers, and withheld points
+    fingerprint: np.ndarray | None = None
+    waves: np.ndarray | None = None
 
 
 def prepare_entries(
@@ -104,10 +106,17 @@ def _run(
                 stored = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
             shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
             shape = io.to_cartesian(shape, entry.location)
-            points, _, ids = sample(shape, preparation, entry.location, labels)
-            fingerprint = dedup.fingerprint(shape, points, preparation) if fingerprinted else None
+            inliers = find_inliers(shape, entry.location)
+            points, _, ids = sample(shape, preparation, entry.location, labels, inliers)
             fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []
-            results.append(Prepared(points, len(shape.points), fingerprint, ids, "\n".join(fields)))
+            left_out = inliers.outliers, inliers.withheld
+            result = Prepared(points, len(shape.points), ids, "\n".join(fields), left_out)
+            if fingerprinted:
+                result = result._replace(
+                    fingerprint=fingerprint(shape, inliers, preparation),
+                    waves=plane_waves(shape, points, preparation),
+                )
+            results.append(result)
         except PointelError as error:
             results.append(PointelError(str(error)))  # a traceback would keep the file's arrays
     return results

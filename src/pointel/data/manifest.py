@@ -7,6 +7,7 @@ import numpy as np
 
 from pointel.data import dedup
 from pointel.data.dataset import Dataset
+from pointel.data.fingerprint import FINGERPRINT, WAVES
 from pointel.data.splits import Splits
 from pointel.utils.logging import abridged
 
@@ -14,7 +15,7 @@ from pointel.utils.logging import abridged
 class ManifestEntry(NamedTuple):
     label: str | None
     digest: int  # of the prepared points
-    fingerprint: str  # little-endian float32, in hexadecimal
+    fingerprint: str  # a FINGERPRINT record in hexadecimal; WAVES in run formats 1 and 2
 
 
 # Split -> name -> shape. The split "init" holds what the run that it started from learned from.
@@ -25,9 +26,7 @@ def make_manifest(
     dataset: Dataset, splits: Splits, inherited: Iterable[ManifestEntry] = ()
 ) -> Manifest:
     entries, digests = dataset.entries, dataset.cache.digests.tolist()
-    fingerprints = (
-        dataset.cache.fingerprints.astype("<f4").tobytes().hex(" ", 4 * dedup.LENGTH).split()
-    )
+    fingerprints = dataset.cache.fingerprints.tobytes().hex(" ", FINGERPRINT.itemsize).split()
     record = {
         split: {
             entries[r].name: ManifestEntry(entries[r].label, digests[r], fingerprints[r])
@@ -35,7 +34,7 @@ def make_manifest(
         }
         for split, rows in splits._asdict().items()
     }
-    return record | {"init": {str(place): shape for place, shape in enumerate(inherited)}}
+    return record | {"init": {str(index): shape for index, shape in enumerate(inherited)}}
 
 
 def learned_from(record: Manifest) -> list[ManifestEntry]:
@@ -49,13 +48,24 @@ def labels_seen(record: Manifest, is_supervised: bool) -> list[ManifestEntry]:
 
 
 def among(dataset: Dataset, shapes: Iterable[ManifestEntry]) -> np.ndarray:
-    """For each row, whether it is one of `shapes`."""
-    stored = bytes.fromhex("".join(shape.fingerprint for shape in shapes))
-    known = np.frombuffer(stored, "<f4").reshape(-1, dedup.LENGTH)
-    if not len(known):
-        return np.zeros(len(dataset.entries), bool)
-    both = np.concatenate([known, dataset.cache.fingerprints])
-    return dedup.link(len(both), dedup.matching_pairs(both))[len(known) :] < len(known)
+    """bool [rows]: whether each row is one of `shapes`, or a copy of one."""
+    shapes, found = list(shapes), np.zeros(len(dataset.entries), bool)
+    if len(known := _decode(shapes, FINGERPRINT)):
+        first = dedup.first_copies(np.concatenate([known, dataset.cache.fingerprints]))
+        found |= first[len(known) :] < len(known)
+    if len(known := _decode(shapes, WAVES)):
+        found |= dedup.matches_waves(dataset.cache.waves, known)
+        # Outliers change the waves, but not the prepared points.
+        found |= np.isin(dataset.cache.digests, np.array([s.digest for s in shapes], np.uint64))
+        for copies in dataset.duplicates:
+            found[copies] = found[copies].any()
+    return found
+
+
+def _decode(shapes: Iterable[ManifestEntry], kind: np.dtype) -> np.ndarray:
+    """The fingerprints that are of one kind. A run that starts from an older one holds both."""
+    texts = (s.fingerprint for s in shapes if len(s.fingerprint) == 2 * kind.itemsize)
+    return np.frombuffer(bytes.fromhex("".join(texts)), kind)
 
 
 def changes(before: Manifest, now: Manifest) -> Sequence[str]:
@@ -70,7 +80,13 @@ def changes(before: Manifest, now: Manifest) -> Sequence[str]:
     }
     if not any(kinds.values()):
         kinds["moved to another split"] = {name for name in both if old[name][0] != new[name][0]}
-    return [f"{kind}: {abridged(sorted(names))}" for kind, names in kinds.items() if names]
+    found = [f"{kind}: {abridged(sorted(names))}" for kind, names in kinds.items() if names]
+    if found and len(_decode((shape for _, shape in old.values()), WAVES)):
+        found.append(
+            "or it only seems so, as the run was begun by pointel 0.2 or earlier, which kept "
+            "outliers and recognised fewer copies"
+        )
+    return found
 
 
 def _by_name(record: Manifest) -> Mapping[str, tuple[str, ManifestEntry]]:

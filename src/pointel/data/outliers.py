@@ -43,7 +43,7 @@ def cloud_outliers(points: np.ndarray) -> np.ndarray | None:
 
 
 def mesh_outliers(vertices: np.ndarray, faces: np.ndarray, areas: np.ndarray) -> np.ndarray | None:
-    """bool [F], the faces of far specks, or None if there are none. Every face must have an area."""
+    """bool [F], the faces of far specks, or None if there are none. All faces need an area."""
     used = np.zeros(len(vertices), bool)
     used[faces] = True
     corners = vertices if used.all() else vertices[used]

@@ -1,7 +1,7 @@
 """Train, validation and test rows.
 
 Splits follow from the shapes' names, not from a seed, so every run on a data set holds out the same
-shapes. Identical shapes, and those of one group, stay on one side.
+shapes. Copies of a shape, and the shapes of one group, stay on one side.
 """
 
 from collections import Counter, defaultdict
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointel.data import dedup
 from pointel.data.cache import text_digest
 from pointel.data.dataset import Dataset
+from pointel.utils.arrays import components
 from pointel.utils.logging import abridged, logger
 
-_VAL_FRACTION, _VAL_MOST = 0.1, 500
+_VAL_FRACTION, _MAX_VAL_SHAPES = 0.1, 500
 
 
 class Splits(NamedTuple):
@@ -66,7 +66,7 @@ def make_splits(
     if not (dataset.labels[val] >= 0).any():
         if val_fraction is None:
             labelled = (dataset.labels[train] >= 0).sum()
-            val_fraction = min(_VAL_FRACTION, _VAL_MOST / max(1, labelled))
+            val_fraction = min(_VAL_FRACTION, _MAX_VAL_SHAPES / max(1, labelled))
         train, val = _hold_out(dataset, groups, train, val_fraction)
     return Splits(train, val, test)
 
@@ -85,7 +85,7 @@ def row_groups(dataset: Dataset) -> np.ndarray:
         if entry.group is not None:
             named[entry.group].append(row)
     pairs = [pair for rows in [*dataset.duplicates, *named.values()] for pair in pairwise(rows)]
-    return dedup.link(len(dataset.entries), np.array(pairs, np.int64).reshape(-1, 2))
+    return components(len(dataset.entries), np.array(pairs, np.int64).reshape(-1, 2))
 
 
 def _hold_out(

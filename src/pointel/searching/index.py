@@ -14,13 +14,13 @@ from torch.nn import functional as F
 
 from pointel import models
 from pointel.config import UseSettings, validated
-from pointel.data import dedup
 from pointel.data.inputs import Inputs, Source, list_inputs, read_source
 from pointel.errors import PointelError
 from pointel.inference.model import Model, OnError
 from pointel.models.backbones.backbone import load_trained
 from pointel.searching.store import Store
 from pointel.tasks import build_network
+from pointel.utils.arrays import components
 
 _SCORES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 23, 512
 _RESAMPLED = 16
@@ -137,7 +137,7 @@ class Index:
                     (scores >= threshold - 1e-6).nonzero().numpy() + np.array([start, other])
                 ]
                 if len(pairs := pairs[pairs[:, 0] != pairs[:, 1]]):
-                    first = dedup.link(len(self), pairs)[first]
+                    first = components(len(self), pairs)[first]
         groups = defaultdict(list)
         for row in np.flatnonzero(first != np.arange(len(self))).tolist():
             groups[first[row]].append(self._match(row, float(vectors[row] @ vectors[first[row]])))

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-_BLOCK_ROWS = 1 << 15
 
-
-def in_blocks(rows: np.ndarray) -> list[np.ndarray]:
+def in_blocks(rows: np.ndarray, size: int = 1 << 15) -> list[np.ndarray]:
     """Views small enough that NumPy's temporaries stay in the CPU cache."""
-    return [rows[start : start + _BLOCK_ROWS] for start in range(0, len(rows), _BLOCK_ROWS)]
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def row_keys(columns: np.ndarray) -> np.ndarray:
