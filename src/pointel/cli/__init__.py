@@ -6,7 +6,8 @@ import sys
 
 from cyclopts import CycloptsError
 
-from pointel.cli import commands, searching, sharing  # noqa: F401 (they add their commands)
+# Importing these adds their commands.
+from pointel.cli import demo, inference, inspection, searching, sharing, training  # noqa: F401
 from pointel.cli.app import app
 from pointel.errors import PointelError
 from pointel.utils.logging import fail

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pointel
-from pointel.cli import output
 from pointel.cli.app import Json, Use, command, exit_on, failed, given
+from pointel.cli.output import Lines, Row, emit
 from pointel.errors import PointelError
 from pointel.utils.logging import logger
 
@@ -32,7 +32,7 @@ def index(
     counts = pointel.index(
         model, paths, out, overwrite, failures.__setitem__, prune, **given(settings)
     )
-    output.emit([*failed(failures), counts], json, output.indexed)
+    emit([*failed(failures), counts], json, _index_lines)
     exit_on(failures)
 
 
@@ -58,7 +58,7 @@ def search(
     failures: dict[str, PointelError] = {}
     results = pointel.search(index, paths, top, out, failures.__setitem__, **given(settings))
     errors = [{"query": row["file"], **row} for row in failed(failures)]
-    output.emit([*map(as_row, results), *errors], json, output.matches)
+    emit([*map(as_row, results), *errors], json, _match_lines)
     exit_on(failures)
 
 
@@ -83,4 +83,17 @@ def duplicates(
 
     groups = pointel.duplicates(index, threshold, out, **given(settings))
     logger.info(f"Groups of near-duplicates: {len(groups):,}")
-    output.emit(list(map(as_row, groups)), json, output.matches)
+    emit(list(map(as_row, groups)), json, _match_lines)
+
+
+def _index_lines(rows: list[Row]) -> Lines:
+    row = rows[-1]
+    changes = ", ".join(f"{row[kind]:,} {kind}" for kind in ("added", "changed", "removed"))
+    yield f"{row['out']} holds {row['count']:,} shapes: {changes}"
+
+
+def _match_lines(rows: list[Row]) -> Lines:
+    for row in rows:
+        if "matches" in row:
+            yield row["query"]
+            yield from (f"  {match['score']:7.4f}  {match['name']}" for match in row["matches"])

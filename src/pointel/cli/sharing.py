@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import pointel
-from pointel.cli import flags, output
-from pointel.cli.app import GroupedFlags, Json, Use, command, exit_on, failed, given
+from pointel.cli import flags
+from pointel.cli.app import GroupedFlags, Json, Use, command, given
+from pointel.cli.output import emit, written
 from pointel.errors import PointelError
 
 
@@ -25,8 +26,8 @@ def report(
         data: Where the run's shapes are, if they have moved.
         out: Default: report.html in the run.
     """
-    written = pointel.report(run, data, out, **given(settings))
-    output.emit([{"out": str(written)}], json, output.written)
+    page = pointel.report(run, data, out, **given(settings))
+    emit([{"out": str(page)}], json, written)
 
 
 @command(sort_key=11)
@@ -38,32 +39,14 @@ def export(
     Args:
         embedding: Export the encoder alone, without its head.
     """
-    output.emit([pointel.export(model, out, embedding, **given(settings))], json, output.written)
-
-
-@command(sort_key=20)
-def images(
-    model: Path,
-    paths: list[Path],
-    /,
-    *,
-    out: Path,
-    settings: Use = None,
-    json: Json = False,
-) -> None:
-    """Save the images that p2p or views makes of each shape, as PNG files in a folder."""
-    failures: dict[str, PointelError] = {}
-    saved = pointel.images(model, paths, out, failures.__setitem__, **given(settings))
-    rows = [{"file": name, "out": str(file)} for name, file in saved.items()]
-    output.emit(rows + failed(failures), json, output.written)
-    exit_on(failures)
+    emit([pointel.export(model, out, embedding, **given(settings))], json, written)
 
 
 @command(sort_key=21)
 def pack(run: Path, /, *, weights: Path | None = None, json: Json = False) -> None:
     """Copy the image model's weights into a run, so that it loads with no network."""
     pointel.pack(run, weights)
-    output.emit([{"out": str(run)}], json, output.written)
+    emit([{"out": str(run)}], json, written)
 
 
 @command(name="import-p2p", sort_key=22)
@@ -85,4 +68,4 @@ def import_p2p(
     if "model" not in (chosen := given(settings)):
         raise PointelError("name the checkpoint's image model, as in --model p2p:resnet18")
     pointel.import_p2p(checkpoint, out, classes=classes or (), overwrite=overwrite, **chosen)
-    output.emit([{"out": str(out)}], json, output.written)
+    emit([{"out": str(out)}], json, written)

@@ -1,20 +1,18 @@
-"""Whatever a caller passes as shapes -> named, prepared points."""
+"""Whatever a caller passes as shapes -> a named source for each."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pointel import io
-from pointel.config import Preparation
 from pointel.data.entry import Entry
 from pointel.data.layouts.detect import list_files
-from pointel.data.loading import prepare_entries, read_entry
-from pointel.data.preprocess import prepare
+from pointel.data.loading import read_entry
 from pointel.errors import PointelError
-from pointel.io.objects import as_shape, is_shape_object, without_tensor
+from pointel.io.objects import ShapeObject, as_shape, is_shape_object, without_tensor
 
 
 class Source(NamedTuple):
@@ -22,8 +20,16 @@ class Source(NamedTuple):
     content: Any  # an Entry, a Shape, an array, or the error that listing it gave
 
 
-One = str | os.PathLike[str] | io.Shape | np.ndarray
-Inputs = One | Iterable[One | Source]
+ShapeLike = str | os.PathLike[str] | ShapeObject
+Inputs = ShapeLike | Iterable[ShapeLike | Source]
+OnError = Callable[[str, PointelError], object]
+
+
+def report_error(name: str, error: PointelError, on_error: OnError | None) -> None:
+    """Passes an input's error to the caller's function or, without one, raises it."""
+    if on_error is None:
+        raise error
+    on_error(name, error)
 
 
 def list_inputs(inputs: Inputs) -> list[Source]:
@@ -52,22 +58,8 @@ def _in_memory(item: Any, name: str) -> Source:
         return Source(name, error)
 
 
-def prepare_sources(
-    sources: list[Source], preparation: Preparation
-) -> Iterator[tuple[str, np.ndarray | PointelError]]:
-    files = prepare_entries([s.content for s in sources if type(s.content) is Entry], preparation)
-    for source in sources:
-        if isinstance(source.content, Entry):
-            result = next(files)
-            yield source.name, result if isinstance(result, PointelError) else result.points
-            continue
-        try:
-            yield source.name, prepare(read_source(source), preparation, source.name)
-        except PointelError as error:
-            yield source.name, error
-
-
 def read_source(source: Source) -> io.Shape:
+    """The source's shape, or the error that keeps it from being one."""
     name, content = source
     if isinstance(content, PointelError):
         raise content
@@ -77,6 +69,8 @@ def read_source(source: Source) -> io.Shape:
 
 
 def refuse_to_overwrite(outs: Iterable[Path], sources: list[Source]) -> None:
+    """Raises if an output file is one of the inputs, under any name."""
+
     def identity(path: Path) -> tuple[int, int]:
         return (status := path.stat()).st_dev, status.st_ino
 

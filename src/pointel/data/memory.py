@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Number, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from pointel.errors import PointelError
 from pointel.io import Shape
 from pointel.io.objects import as_shape, is_shape_object, without_tensor
 
+
+class _Indexed(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+Data = str | os.PathLike[str] | Iterable[Any] | _Indexed
 _FORMS = "give a folder, a table, (shapes, labels), a list of (shape, label) or a list of shapes"
 
 
@@ -66,7 +73,7 @@ def _as_list(values: Any, name: str) -> list[Any]:
             raise PointelError(f"{name} is a table; give its columns, as (table.file, table.label)")
         return list(np.asarray(values)[:, 0])
     if not (isinstance(values, str | os.PathLike) or is_shape_object(values)):
-        if isinstance(values, Iterable) and getattr(values, "ndim", 1):
+        if isinstance(values, Iterable) and getattr(values, "ndim", None) != 0:
             return list(values)
         if hasattr(values, "__len__") and not isinstance(values, np.ndarray):  # a torch Dataset
             return [values[index] for index in range(len(values))]

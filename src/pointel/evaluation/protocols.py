@@ -31,7 +31,7 @@ class Episode(NamedTuple):
 def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> dict[str, Any]:
     """Scores `model` on the held-out shapes of `data`, by the protocol that `settings` name."""
     if settings.protocol == "test":
-        model.require_classes("be scored by its own head")
+        model.decoder("be scored by its own head")
         dataset = model.task.open_data(data, model.preparation, settings)
         rows = model.task.select(dataset, rows_to_score(dataset, model), settings)
         infer = partial(infer_rows, world=world)

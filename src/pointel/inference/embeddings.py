@@ -1,13 +1,20 @@
-"""Embed many shapes on all workers, and save the result."""
+"""Embed many shapes on all ranks, and save the result."""
 
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from pointel.data.inputs import Inputs, Source, list_inputs, refuse_to_overwrite
+from pointel.data.inputs import (
+    Inputs,
+    OnError,
+    Source,
+    list_inputs,
+    refuse_to_overwrite,
+    report_error,
+)
 from pointel.errors import PointelError
-from pointel.inference.model import Model, OnError
+from pointel.inference.model import Model
 from pointel.runtime.distributed import World
 from pointel.utils.fs import replacing
 
@@ -15,6 +22,7 @@ from pointel.utils.fs import replacing
 def embed_all(
     model: Model, inputs: Inputs, out: Path | None, on_error: OnError | None, world: World
 ) -> np.ndarray:
+    """float32 [B, D], on every rank. Each rank embeds one shard of the inputs."""
     sources = list_inputs(inputs)
     if out:
         if out.suffix.lower() != ".npz":
@@ -25,14 +33,12 @@ def embed_all(
         failures: list[tuple[str, PointelError]] = []
         return *model.embed_named(some, lambda *failure: failures.append(failure)), failures
 
-    bounds = [len(sources) * share // world.size for share in range(world.size + 1)]
-    shares = world.map(embed, [sources[start:stop] for start, stop in pairwise(bounds)])
-    for name, error in (failure for _, _, failures in shares for failure in failures):
-        if on_error is None:
-            raise error
-        on_error(name, error)
-    names = np.array([name for some, _, _ in shares for name in some], np.str_)
-    embeddings = np.concatenate([part for _, part, _ in shares])
+    bounds = [len(sources) * rank // world.size for rank in range(world.size + 1)]
+    shards = world.map(embed, [sources[start:stop] for start, stop in pairwise(bounds)])
+    for name, error in (failure for _, _, failures in shards for failure in failures):
+        report_error(name, error, on_error)
+    names = np.array([name for some, _, _ in shards for name in some], np.str_)
+    embeddings = np.concatenate([part for _, part, _ in shards])
 
     def save(path: Path) -> None:
         with replacing(path) as file:

@@ -24,6 +24,7 @@ def create(
     categories: Mapping[str, Sequence[str]],
     given: Mapping[str, Any],
 ) -> Model:
+    """An untrained model. `given` holds the caller's settings."""
     kind = models.with_architectures(ModelSettings)
     usual = {k: v for k, v in default_settings(name, task).items() if k in kind.model_fields}
     settings = validated(kind, usual | models.flattened(given) | {"model": name})
@@ -32,6 +33,7 @@ def create(
 
 
 def resolve(model: Model | str | os.PathLike[str], given: Mapping[str, Any]) -> Model:
+    """The model that a public function was given, loaded if it is a name or a path."""
     if not isinstance(model, Model):
         return load(os.fspath(model), given)
     if given:
@@ -40,6 +42,7 @@ def resolve(model: Model | str | os.PathLike[str], given: Mapping[str, Any]) -> 
 
 
 def load(name: str, given: Mapping[str, Any]) -> Model:
+    """A run folder, a model that needs no training, or a run on the Hub, tried in that order."""
     use, folder = validated(UseSettings, given), RunFolder(Path(name))
     if not folder.config.exists():
         if spec := models.find_model(name):

@@ -1,49 +1,46 @@
 """A model in use: files or arrays in, predictions or embeddings out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from pointel.config import ModelConfig, Preparation, Up
-from pointel.data.inputs import Inputs, list_inputs, prepare_sources
+from pointel.data.batches import PreparedInput, prepared_batches, stacked
+from pointel.data.inputs import Inputs, OnError, list_inputs
 from pointel.data.manifest import Manifest
 from pointel.errors import PointelError
-from pointel.inference.segmentation import PartPrediction, segment
 from pointel.io import Shape
 from pointel.models.base import ViewEncoder
-from pointel.models.heads import Network, Segmenter
+from pointel.models.heads import Network
 from pointel.runtime.batching import evaluating, infer
 from pointel.runtime.device import choose_device
 from pointel.runtime.run_dir import RunFolder, RunMetadata, require_loadable
-from pointel.tasks import task_of
-
-OnError = Callable[[str, PointelError], None]
-_SHAPES_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`probabilities` has every class, the likeliest first."""
-
-    file: str
-    label: str
-    probability: float
-    probabilities: dict[str, float] = field(repr=False)
+from pointel.tasks import Task, task_of
+from pointel.tasks.decoder import Decoder
+from pointel.tasks.part_decoder import PartPrediction
+from pointel.tasks.results import Metrics, Predictions
+from pointel.utils.logging import abridged
+from pointel.utils.tables import html_table
 
 
 class Model:
-    """A network with the preparation and the class names that belong to it.
+    """A network, with the preparation of shapes and the class names that belong to it.
 
-    Its methods take paths of files or folders, `Shape`s, [N, 3] arrays, or one [B, N, 3] array.
-    An input that cannot be used raises `PointelError`; given `on_error`, they call that with the
-    input's name and the error instead, and leave the input out.
+    `pointel.train`, `load` and `create` return one. Its methods take `inputs`: a file, a folder, a
+    `Shape`, an [N, 3] array or tensor, a trimesh or laspy object, a list of those, or one [B, N, 3]
+    array. An input that cannot be used raises `PointelError`. Given `on_error`, they call that with
+    the input's name and the error instead, and leave the input out.
+
+    Attributes:
+        network: The `nn.Module` from prepared points [B, N, C] to logits, or to embeddings.
+        config: All that is needed to build the network.
+        preparation: How a shape becomes the network's input.
     """
 
     def __init__(
@@ -54,18 +51,37 @@ class Model:
         up: Up | None = None,
         folder: RunFolder | None = None,
     ) -> None:
-        self.config, self.task, self._folder = config, task_of(config), folder
+        self.config, self._folder = config, folder
         self.network = network.to(choose_device(device)).eval()
         saved = config.preparation
         self.preparation: Preparation = saved.model_copy(update={"up": up or saved.up})
 
     def __repr__(self) -> str:
-        kind = f"{len(self.classes)} {'parts' if self.config.parts else 'classes'}"
-        kind = kind if self.classes else "encoder"
-        return f"<pointel.Model {self.config.model}, {kind}>"
+        return f"<pointel.Model {self.config.model}, {self.task.describe()}>"
+
+    def _repr_html_(self) -> str:
+        size = sum(value.numel() for value in self.network.parameters())
+        shapes, test = self.metrics.get("shapes", {}), self.metrics.get("test")
+        rows = {
+            "outputs": self.task.describe()
+            + f": {abridged(self.classes, 20)}" * bool(self.classes),
+            "inputs": ", ".join([f"{self.preparation.points:,} points", *self.preparation.inputs]),
+            "parameters": f"{size:,}",
+            "shapes": ", ".join(f"{count:,} {split}" for split, count in shapes.items() if count),
+            "test": self.task.score_summary(test) if test else "",
+            "run": self._folder.path if self._folder else "",
+        }
+        header = "pointel.Model", self.config.model
+        return html_table(header, [row for row in rows.items() if row[1]])
+
+    @property
+    def task(self) -> Task:
+        """What the model is for. Its `name` is "classify", "segment" or "pretrain"."""
+        return task_of(self.config)
 
     @property
     def classes(self) -> list[str]:
+        """The names of a classifier's classes or a segmenter's parts, in its logits' order."""
         return list(self.config.classes)
 
     @property
@@ -74,69 +90,109 @@ class Model:
         return bool(self._folder and self._folder.image_model.exists())
 
     @cached_property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         """What training measured, as in the run's `metrics.json`."""
-        return self._folder.read_metrics() if self._folder else {}
+        return cast(Metrics, self._folder.read_metrics() if self._folder else {})
+
+    @cached_property
+    def history(self) -> list[dict[str, float]]:
+        """The loss and the validation scores at each check in training, as in `history.jsonl`."""
+        return self._folder.read_history() if self._folder and self._folder.history.exists() else []
 
     @cached_property
     def splits(self) -> Manifest:
-        """The shapes that the run trained, validated and tested on."""
+        """The shapes that the run trained, validated and tested on, by split and then by name."""
         return self._folder.read_splits() if self._folder else {}
-
-    def prepare(self, inputs: Inputs, on_error: OnError | None = None) -> np.ndarray:
-        """float32 [B, points, channels]: what the network is given."""
-        nothing = np.empty((0, self.preparation.points, self.preparation.channels), np.float32)
-        batches = self._batches(inputs, on_error)
-        return np.concatenate([nothing, *(points for _, points in batches)])
-
-    def embed(self, inputs: Inputs, on_error: OnError | None = None) -> np.ndarray:
-        """float32 [B, D]: the encoder's features, before any head."""
-        return self.embed_named(inputs, on_error)[1]
-
-    def embed_named(
-        self, inputs: Inputs, on_error: OnError | None = None
-    ) -> tuple[list[str], np.ndarray]:
-        """The names of the inputs that could be used, and their embeddings."""
-        names, parts = [], [np.empty((0, self.network.encoder.num_features), np.float32)]
-        for some, points in self._batches(inputs, on_error):
-            names += some
-            parts.append(infer(self.network.encoder, points))
-        return names, np.concatenate(parts)
 
     def predict(
         self, inputs: Inputs, on_error: OnError | None = None, *, category: str | None = None
-    ) -> list[Any]:
-        """For each shape in turn a `Prediction` or, from a segmenter, a `PartPrediction`."""
-        if self.config.parts:
-            return [prediction for _, prediction in self.segment(inputs, on_error, category)]
-        self.require_classes("name classes")
-        if category is not None:
-            raise PointelError("category applies to a segmenter, and this is a classifier")
-        predictions = []
-        for names, points in self._batches(inputs, on_error):
-            chances, ranks = (
-                torch.from_numpy(infer(self.network, points))
-                .softmax(1)
-                .sort(dim=1, descending=True, stable=True)
-            )
-            for name, values, order in zip(names, chances.tolist(), ranks.tolist()):
-                labels = [self.config.classes[rank] for rank in order]
-                predictions.append(
-                    Prediction(name, labels[0], values[0], dict(zip(labels, values)))
-                )
-        return predictions
+    ) -> Predictions:
+        """Name the class of each shape, or label each of its points.
+
+        Args:
+            inputs: The shapes.
+            on_error: Called with the name and the error of each input that cannot be used.
+            category: The shapes' object category, for a segmenter that knows several.
+
+        Returns:
+            A `Prediction` for each shape or, from a segmenter, a `PartPrediction`.
+        """
+        return Predictions(prediction for _, prediction in self.decoded(inputs, on_error, category))
 
     def segment(
         self, inputs: Inputs, on_error: OnError | None = None, category: str | None = None
     ) -> Iterator[tuple[Shape, PartPrediction]]:
-        """Each shape with its prediction, one at a time, so that large scans fit in memory."""
-        if not isinstance(self.network, Segmenter):
-            raise PointelError(f"{self._name}: does not segment; train one with --task segment")
-        sources, report = list_inputs(inputs), on_error or _raise
-        return segment(self.network, self.config, self.preparation, sources, category, report)
+        """Label the points of one shape at a time, so that many large scans fit in memory.
 
-    def images(self, inputs: Inputs, on_error: OnError | None = None) -> np.ndarray:
-        """uint8 [B, views, H, W, 3]: what the image model of `p2p` or `views` is shown."""
+        Args:
+            inputs: The shapes.
+            on_error: Called with the name and the error of each input that cannot be used.
+            category: The shapes' object category, for a segmenter that knows several.
+
+        Returns:
+            An iterator of each shape, as it was read, with its prediction.
+        """
+        if not ((decoder := self.task.decoder) and decoder.labels_points):
+            raise PointelError(f"{self._name}: does not segment; train one with --task segment")
+        decoded = self.decoded(inputs, on_error, category)
+        return ((cast(Shape, prepared.shape), prediction) for prepared, prediction in decoded)
+
+    def embed(self, inputs: Inputs, on_error: OnError | None = None) -> NDArray[np.float32]:
+        """Compute a feature vector for each shape.
+
+        Args:
+            inputs: The shapes.
+            on_error: Called with the name and the error of each input that cannot be used.
+
+        Returns:
+            float32 [B, D]: the encoder's features, before any head.
+        """
+        return self.embed_named(inputs, on_error)[1]
+
+    def embed_named(
+        self, inputs: Inputs, on_error: OnError | None = None
+    ) -> tuple[list[str], NDArray[np.float32]]:
+        """As `embed`, but also say which input each row belongs to.
+
+        Args:
+            inputs: The shapes.
+            on_error: Called with the name and the error of each input that cannot be used.
+
+        Returns:
+            The names of the B inputs that could be used, and their embeddings [B, D].
+        """
+        encoder = self.network.encoder
+        names, embeddings = [], [np.empty((0, encoder.num_features), np.float32)]
+        for batch in prepared_batches(list_inputs(inputs), self.preparation, on_error):
+            names += [each.name for each in batch]
+            embeddings.append(infer(encoder, stacked(batch)))
+        return names, np.concatenate(embeddings)
+
+    def prepare(self, inputs: Inputs, on_error: OnError | None = None) -> NDArray[np.float32]:
+        """Resample, centre and scale shapes, as training did.
+
+        Args:
+            inputs: The shapes.
+            on_error: Called with the name and the error of each input that cannot be used.
+
+        Returns:
+            float32 [B, points, channels], as `network` takes it. After x, y and z come the chosen
+            inputs, such as colour, in alphabetical order.
+        """
+        empty = np.empty((0, self.preparation.points, self.preparation.channels), np.float32)
+        batches = prepared_batches(list_inputs(inputs), self.preparation, on_error)
+        return np.concatenate([empty, *map(stacked, batches)])
+
+    def images(self, inputs: Inputs, on_error: OnError | None = None) -> NDArray[np.uint8]:
+        """Render what the image model of `p2p` or `views` is shown.
+
+        Args:
+            inputs: The shapes.
+            on_error: Called with the name and the error of each input that cannot be used.
+
+        Returns:
+            uint8 [B, views, H, W, 3].
+        """
         encoder = self.network.encoder
         if not isinstance(encoder, ViewEncoder):
             raise PointelError(f"{self._name}: makes no images; p2p and views do")
@@ -157,7 +213,14 @@ class Model:
     ) -> None:
         """Write a run folder, such as after training `network` in a loop of your own.
 
-        `self_contained` adds the image model's weights. By default a run that had them keeps them.
+        Args:
+            out: The folder, which `pointel.load` then takes.
+            overwrite: Replace a run that is already there.
+            self_contained: Add the image model's weights. By default, a run that had them keeps
+                them.
+
+        Raises:
+            PointelError: If the folder holds a run, or the model could not be loaded again.
         """
         folder, splits = RunFolder(Path(out)), self.splits
         if self_contained is None:
@@ -170,43 +233,27 @@ class Model:
             folder.write_history([])
             folder.finish(self.network, {})
 
-    def require_classes(self, purpose: str) -> None:
-        if not self.task.is_supervised:
-            if self.network.encoder.is_frozen:
-                raise PointelError(
-                    f"{self._name}: knows no classes, so it cannot {purpose}; fit them with "
-                    f"`pointel train DATA --model {self.config.model}`, or score it with "
-                    "`pointel eval --protocol linear`"
-                )
-            raise PointelError(
-                f"{self._name}: was pretrained without labels, so it cannot {purpose}; fine-tune "
-                "it with `pointel train DATA --init RUN`, or score it with "
-                "`pointel eval --protocol linear`"
+    # For pointel's own use.
+
+    def decoder(self, purpose: str = "name classes") -> Decoder:
+        """The task's decoder. A model without one cannot serve `purpose`, and says so."""
+        return self.task.require_decoder(self._name, purpose)
+
+    def decoded(
+        self, inputs: Inputs, on_error: OnError | None, category: str | None
+    ) -> Iterator[tuple[PreparedInput, Any]]:
+        """Each usable input with its prediction. Shapes are read only as the result is iterated."""
+        decoder = self.decoder()
+        decoder.check_category(category)
+        sources, size = list_inputs(inputs), decoder.batch_size
+        return (
+            pair
+            for batch in prepared_batches(
+                sources, self.preparation, on_error, size, decoder.labels_points
             )
+            for pair in zip(batch, decoder.decode(self.network, batch, infer, category))
+        )
 
     @property
     def _name(self) -> str:
         return str(self._folder.path) if self._folder else self.config.model
-
-    def _batches(
-        self, inputs: Inputs, on_error: OnError | None
-    ) -> Iterator[tuple[list[str], np.ndarray]]:
-        results = usable(prepare_sources(list_inputs(inputs), self.preparation), on_error)
-        while batch := list(islice(results, _SHAPES_AT_ONCE)):
-            _, names, points = zip(*batch)
-            yield list(names), np.stack(points)
-
-
-def usable(
-    results: Iterable[tuple[str, np.ndarray | PointelError]], on_error: OnError | None
-) -> Iterator[tuple[int, str, np.ndarray]]:
-    """Those that are no error, each with its place among all."""
-    for place, (name, result) in enumerate(results):
-        if isinstance(result, PointelError):
-            (on_error or _raise)(name, result)
-        else:
-            yield place, name, result
-
-
-def _raise(name: str, error: PointelError) -> None:
-    raise error

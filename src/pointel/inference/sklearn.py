@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from pointel.config.keywords import UseKeywords
 from pointel.data.inputs import list_inputs
 from pointel.errors import PointelError
 from pointel.inference import factory
@@ -14,26 +15,35 @@ from pointel.inference.model import Model
 
 
 class Embedder(TransformerMixin, BaseEstimator):
-    """Shapes -> float32 features [B, D]. Fitting learns nothing.
+    """A scikit-learn transformer from shapes to float32 features [B, D]. Fitting learns nothing.
 
     Args:
-        model: a `Model`, or what `pointel.load` takes.
-        settings: `load`'s keywords.
+        model: A `Model`, or anything that `pointel.load` takes.
+        settings: The keywords of `pointel.load`.
     """
 
     def __init__(
         self,
         model: Model | str | os.PathLike[str] = "views",
-        settings: dict[str, Any] | None = None,
+        settings: UseKeywords | None = None,
     ) -> None:
         self.model, self.settings = model, settings
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the model. `X` and `y` are ignored."""
         self.model_ = factory.resolve(self.model, self.settings or {})
+        self._fitted_for = self._parameters()
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """X has a path, `Shape` or [N, 3] array for each sample, or is one column of them."""
+        """Embed shapes.
+
+        Args:
+            X: A path, `Shape` or [N, 3] array for each sample, or one column of them.
+
+        Returns:
+            float32 [B, D].
+        """
         if getattr(X, "shape", ())[1:] == (1,):
             X = np.asarray(X, object)[:, 0]
         if isinstance(X, Iterator):
@@ -46,6 +56,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         return self._fitted().embed(sources)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` returns."""
         return np.array(
             [f"shape{i}" for i in range(self._fitted().network.encoder.num_features)], object
         )
@@ -54,4 +65,9 @@ class Embedder(TransformerMixin, BaseEstimator):
         return True
 
     def _fitted(self) -> Model:
-        return self.model_ if hasattr(self, "model_") else self.fit().model_
+        """The model, loaded again if `set_params` or an assignment has changed a parameter."""
+        is_current = getattr(self, "_fitted_for", None) == self._parameters()
+        return self.model_ if is_current else self.fit().model_
+
+    def _parameters(self) -> tuple[object, dict[str, Any]]:
+        return self.model, dict(self.settings or {})

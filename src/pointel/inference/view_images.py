@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pointel.data.inputs import Inputs, list_inputs, output_names, refuse_to_overwrite
-from pointel.inference.model import Model, OnError
+from pointel.data.inputs import Inputs, OnError, list_inputs, output_names, refuse_to_overwrite
+from pointel.inference.model import Model
 from pointel.utils.fs import replacing
 
 

@@ -5,10 +5,10 @@ nothing for anyone else.
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from io import BytesIO
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,23 @@ from pointel.io.columns import NORMALS, RGBA, flattened, merge
 from pointel.io.formats.las.reader import decoded, tail_start
 from pointel.io.formats.npy import from_array
 from pointel.io.shape import LasSource, Shape
+
+
+# For type checkers, each library's objects are known by a member that they have.
+class _Array(Protocol):
+    def __array__(self) -> Any: ...
+
+
+class _Geometry(Protocol):
+    def apply_transform(self, matrix: Any, /) -> Any: ...
+
+
+class _LasPoints(Protocol):
+    @property
+    def point_format(self) -> Any: ...
+
+
+ShapeObject = Shape | _Array | _Geometry | _LasPoints | Sequence[Sequence[float]]
 
 
 def is_shape_object(item: object) -> bool:

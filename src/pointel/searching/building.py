@@ -13,11 +13,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import ModelConfig
+from pointel.data.batches import prepared_batches
 from pointel.data.cache import digest, entry_stamps
 from pointel.data.entry import Entry
-from pointel.data.inputs import Inputs, Source, list_inputs, prepare_sources, refuse_to_overwrite
+from pointel.data.inputs import Inputs, OnError, Source, list_inputs, refuse_to_overwrite
 from pointel.errors import PointelError
-from pointel.inference.model import Model, OnError, usable
+from pointel.inference.model import Model
 from pointel.models.backbones.backbone import trained_weights
 from pointel.models.backbones.weights import weights_hash
 from pointel.runtime.batching import infer
@@ -91,13 +92,12 @@ def _refreshed(
             found[_key(item)] = pair
         else:
             stale.append((source, item))
-    prepared = prepare_sources([source for source, _ in stale], model.preparation)
-    results = usable(prepared, on_error)
+    batches = prepared_batches([s for s, _ in stale], model.preparation, on_error, _SHAPES_AT_ONCE)
     parts, count = [vectors], len(vectors)
     with progress_bar("Indexing") as show:
-        while batch := list(itertools.islice(results, _SHAPES_AT_ONCE)):
+        for batch in batches:
             new = []
-            for index, _, points in batch:
+            for index, _, points, *_ in batch:
                 item = stale[index][1]._replace(digest=digest(points))
                 if item.digest not in rows:  # or else it was only touched, moved or copied
                     rows[item.digest], count = count, count + 1

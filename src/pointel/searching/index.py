@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import torch
@@ -14,9 +14,10 @@ from torch.nn import functional as F
 
 from pointel import models
 from pointel.config import UseSettings, validated
-from pointel.data.inputs import Inputs, Source, list_inputs, read_source
+from pointel.config.keywords import UseKeywords
+from pointel.data.inputs import Inputs, OnError, Source, list_inputs, read_source
 from pointel.errors import PointelError
-from pointel.inference.model import Model, OnError
+from pointel.inference.model import Model
 from pointel.models.backbones.backbone import load_trained
 from pointel.searching.store import Store
 from pointel.tasks import build_network
@@ -70,7 +71,7 @@ class Index:
         **settings: Those of `load`. They apply to the queries.
     """
 
-    def __init__(self, path: str | os.PathLike[str], **settings: Any) -> None:
+    def __init__(self, path: str | os.PathLike[str], **settings: Unpack[UseKeywords]) -> None:
         self._use, self._store = validated(UseSettings, settings), Store(Path(path))
         self.path = self._store.path
         if self._use.views:

@@ -1,7 +1,7 @@
 """What the rest of pointel asks of a task. No other code asks which task it holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -16,11 +16,12 @@ from pointel.errors import PointelError
 from pointel.models import ModelSpec, model_spec
 from pointel.models.base import Encoder
 from pointel.models.heads import Network
+from pointel.tasks.decoder import Decoder
 
 if TYPE_CHECKING:
     from pointel.tasks.learner import Learner
 
-Scores = dict[str, Any]
+Scores = Mapping[str, Any]
 Outputs = Mapping[str, np.ndarray]
 Labels = Sequence[str | None]
 
@@ -39,7 +40,7 @@ class Infer(Protocol):
 class EvalResult(NamedTuple):
     """Scores, and the outputs behind them, which a run keeps for its report."""
 
-    scores: Scores
+    scores: dict[str, Any]
     outputs: dict[str, np.ndarray]
 
 
@@ -109,6 +110,32 @@ class Task(ABC):
         `inherited` are the shapes whose labels the initial weights have seen.
         """
 
+    # Predicting.
+
+    @property
+    def decoder(self) -> Decoder | None:
+        """What turns the network's outputs into predictions. None if it only embeds."""
+        return None
+
+    def require_decoder(self, name: str, purpose: str) -> Decoder:
+        """`name` is what the error calls the model, and `purpose` what it was asked to do."""
+        if decoder := self.decoder:
+            return decoder
+        if self.spec.pretrained:
+            raise PointelError(
+                f"{name}: knows no classes, so it cannot {purpose}; fit them with `pointel train "
+                f"DATA --model {self.config.model}`, or score it with "
+                "`pointel eval --protocol linear`"
+            )
+        raise PointelError(
+            f"{name}: was pretrained without labels, so it cannot {purpose}; fine-tune it with "
+            "`pointel train DATA --init RUN`, or score it with `pointel eval --protocol linear`"
+        )
+
+    def describe(self) -> str:
+        """What the model gives, in a word or two."""
+        return self.name if self.is_supervised else "encoder"
+
     # Scoring.
 
     def open_data(
@@ -170,12 +197,26 @@ class Task(ABC):
         """The score that a grid's table shows, and its title unless it is plain accuracy."""
         return None, scores["accuracy"]
 
+    def format_score(self, name: str, value: float) -> str:
+        return f"{value:.1%}"
+
+    def score_summary(self, scores: Scores) -> str:
+        """The main scores as a phrase, for a terminal or a notebook."""
+        figures = (
+            f"{key} {value:.4g}" for key, value in scores.items() if isinstance(value, float)
+        )
+        return ", ".join([*figures, f"on {scores['count']:,} shapes"])
+
+    def score_details(self, scores: Scores) -> Iterable[str]:
+        """The lines that `eval` prints below the summary."""
+        return ()
+
     # The report.
 
     def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
         """`chosen` is the kept row of the history, and `shapes` says what was scored."""
         return [
-            Headline(title, f"{chosen[key]:.1%}", kept_at(chosen))
+            Headline(title, self.format_score(key, chosen[key]), kept_at(chosen))
             for key, title in self.score_titles.items()
             if key in chosen
         ]
@@ -205,6 +246,12 @@ def refuse_part_settings(settings: EvalSettings) -> None:
     for name in "label_field", "unlabelled", "category":
         if getattr(settings, name) is not None:
             raise PointelError(f"{name} applies to a segmenter's own head; leave it out")
+
+
+def distinct_classes(classes: Sequence[str]) -> tuple[str, ...]:
+    if not 2 <= len(set(classes)) == len(classes):
+        raise PointelError(f"classes is {list(classes)}; a model needs two or more distinct names")
+    return tuple(classes)
 
 
 def refuse_categories(categories: Mapping[str, Sequence[str]]) -> None:

@@ -1,6 +1,6 @@
 """One label for each shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,13 +26,16 @@ from pointel.tasks.base import (
     Outputs,
     Scores,
     Task,
+    distinct_classes,
     refuse_categories,
 )
 from pointel.tasks.calibration import fit_inverse_temperature
+from pointel.tasks.class_decoder import ClassDecoder
 from pointel.tasks.learner import SupervisedLearner, labelled_splits
 from pointel.tasks.metrics import head_scores, top_class, wilson_interval
 from pointel.tasks.registry import register_task
 from pointel.tasks.ridge import fit_linear_head
+from pointel.tasks.score_text import class_details, class_summary
 from pointel.utils.logging import abridged, logger
 from pointel.utils.tensors import to_device
 
@@ -52,7 +55,7 @@ class Classification(Task):
         self, classes: Sequence[str], categories: Mapping[str, Sequence[str]]
     ) -> ModelConfig:
         refuse_categories(categories)
-        return self.config.model_copy(update={"classes": tuple(classes)})
+        return self.config.model_copy(update={"classes": distinct_classes(classes)})
 
     def with_head(self, encoder: Encoder) -> Classifier:
         make_head = self.spec.class_head or narrowing_head
@@ -112,6 +115,19 @@ class Classification(Task):
         kept = round_robin(np.arange(len(targets)), targets)[:MOST_FEATURES]
         outputs = dict(zip(self.output_names, (*top_class(logits), kept, features[kept])))
         return EvalResult(head_scores(targets, logits, classes), outputs)
+
+    @property
+    def decoder(self) -> ClassDecoder:
+        return ClassDecoder(self.config)
+
+    def describe(self) -> str:
+        return f"{len(self.config.classes)} classes"
+
+    def score_summary(self, scores: Scores) -> str:
+        return class_summary(scores)
+
+    def score_details(self, scores: Scores) -> Iterable[str]:
+        return class_details(scores)
 
     def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
         validation = super().headlines(scores, chosen, shapes)

@@ -1,12 +1,12 @@
 """One label for each point."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import EvalSettings, Labelling, ModelConfig, Parts, Preparation, TrainSettings
@@ -22,12 +22,24 @@ from pointel.models import ModelSpec
 from pointel.models.base import Encoder
 from pointel.models.heads import Segmenter
 from pointel.ops.closest import closest
-from pointel.tasks.base import EvalResult, Example, Headline, Infer, Labels, Outputs, Scores, Task
+from pointel.tasks.base import (
+    EvalResult,
+    Example,
+    Headline,
+    Infer,
+    Labels,
+    Outputs,
+    Scores,
+    Task,
+    distinct_classes,
+)
 from pointel.tasks.calibration import fit_inverse_temperature
 from pointel.tasks.categories import category_indices, of_known_category, with_categories
 from pointel.tasks.learner import SupervisedLearner, labelled_splits
+from pointel.tasks.part_decoder import PartDecoder, TopPart
 from pointel.tasks.part_metrics import PartCounts, part_scores, shape_miou, tally
 from pointel.tasks.registry import register_task
+from pointel.tasks.score_text import part_details, part_summary
 from pointel.utils.logging import abridged, logger
 from pointel.utils.part_ids import indices_of
 from pointel.utils.tensors import to_device
@@ -39,18 +51,6 @@ _CONVENTIONS = {
     "present-parts": "parts in truth or prediction",
     "shapenetpart": "ShapeNetPart's convention",
 }
-
-
-class TopPart(nn.Module):
-    """[B, N, 2]: the index of each point's likeliest part, and its probability."""
-
-    def __init__(self, network: Segmenter) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, points: Tensor, category: Tensor) -> Tensor:
-        probability, index = self.network(points, category).softmax(-1).max(-1)
-        return torch.stack([index.to(probability), probability], -1)
 
 
 @register_task
@@ -90,7 +90,7 @@ class Segmentation(Task):
     def for_classes(
         self, classes: Sequence[str], categories: Mapping[str, Sequence[str]]
     ) -> ModelConfig:
-        parts = with_categories(classes, categories)
+        parts = with_categories(distinct_classes(classes), categories)
         return self.config.model_copy(update={"classes": tuple(classes), "parts": parts})
 
     def with_head(self, encoder: Encoder) -> Segmenter:
@@ -190,6 +190,19 @@ class Segmentation(Task):
 
     def main_score(self, scores: Scores) -> tuple[str, float]:
         return "instance mIoU", scores["instance_miou"]
+
+    @property
+    def decoder(self) -> PartDecoder:
+        return PartDecoder(self.config, self.parts)
+
+    def describe(self) -> str:
+        return f"{len(self.config.classes)} parts"
+
+    def score_summary(self, scores: Scores) -> str:
+        return part_summary(scores)
+
+    def score_details(self, scores: Scores) -> Iterable[str]:
+        return part_details(scores)
 
     def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
         validation = super().headlines(scores, chosen, shapes)

@@ -100,7 +100,8 @@ class _Run:
                 finished = on_main(lambda: trained_weights(folder.read_network(use)[1]))
                 load_trained(learner.network, finished)
         model = Model(learner.config, learner.network, str(self.world.device), folder=folder)
-        model.metrics, model.splits = on_main(folder.read_metrics), self.manifest
+        model.metrics, model.history = on_main(lambda: (model.metrics, model.history))
+        model.splits = self.manifest
         # The other ranks wait, as a launcher may end the main process once one of them has gone.
         if self.settings.report and not on_main(lambda: folder.has_report):
             on_main(lambda: report_after_training(model, folder, learner.dataset, report_budget))

@@ -4,7 +4,7 @@ import copy
 import importlib.util
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -13,41 +13,52 @@ import pointel
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.base import Encoder
-from pointel.models.heads import Segmenter
 from pointel.runtime.batching import infer
+from pointel.tasks.decoder import Decoder
 from pointel.utils.fs import replacing
 from pointel.utils.logging import first_line
 
 _BATCHES = 1, 3
-# Shares of an output's norm. In a view, rounding can move a point to the next pixel.
+# Fractions of an output's norm. In a view, rounding can move a point to the next pixel.
 _TOLERANCE, _TOLERANCE_OF_VIEWS = 1e-3, 2e-2
 
 
-def export(model: Model, out: Path, embedding: bool) -> dict[str, Any]:
+class ExportInfo(TypedDict):
+    """The file, its inputs' and output's names, and its relative difference from pointel."""
+
+    out: str
+    inputs: list[str]
+    output: str
+    difference: float
+
+
+def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
+    """Writes the whole network or, for `embedding` or a model without a head, its encoder."""
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise PointelError(f"{out}: an export is one ONNX file; end its name in .onnx")
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise PointelError("export needs its packages: pip install onnx onnxscript onnxruntime")
     from pointel.inference.onnx.graph import batched_graph
 
-    embedding = embedding or not model.classes
-    network = copy.deepcopy(model.network.encoder if embedding else model.network).cpu().eval()
+    decoder = None if embedding else model.task.decoder
+    network = copy.deepcopy(model.network if decoder else model.network.encoder).cpu().eval()
     for module in network.modules():
         if isinstance(module, Encoder):
             module.precision = "float32"
-    inputs = {"points": _examples(model)}
-    if isinstance(network, Segmenter) and len(network.allowed) > 1:
-        inputs["category"] = np.arange(sum(_BATCHES))[::-1] % len(network.allowed)
-    output = "embedding" if embedding else "logits"
+    inputs = {"points": _examples(model)} | (
+        decoder.export_inputs(sum(_BATCHES)) if decoder else {}
+    )
+    output = decoder.output_name if decoder else "embedding"
     try:
         graph = batched_graph(network, {k: torch.from_numpy(v) for k, v in inputs.items()}, output)
     except torch.onnx.OnnxExporterError as error:
         cause = first_line(error.__cause__ or error)
         raise PointelError(f"{model.config.model}: torch cannot export it ({cause})") from None
-    for key, value in _metadata(model, embedding).items():
+    for key, value in _metadata(model, decoder).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
     content = graph.SerializeToString()
-    difference = _difference(content, inputs, infer(network, *inputs.values()))
+    expected = infer(network, *inputs.values())
+    difference = _difference(content, inputs, expected, decoder.masked_output if decoder else None)
     if not difference <= (_TOLERANCE_OF_VIEWS if model.config.image_model else _TOLERANCE):
         raise PointelError(
             f"{out}: was not written, as onnxruntime's output differs from pointel's by "
@@ -71,24 +82,19 @@ def _examples(model: Model) -> np.ndarray:
     return points.astype(np.float32)
 
 
-def _metadata(model: Model, embedding: bool) -> dict[str, Any]:
-    config = model.config
-    metadata: dict[str, Any] = {
+def _metadata(model: Model, decoder: Decoder | None) -> dict[str, Any]:
+    return {
         "pointel": pointel.__version__,
-        "model": config.model,
-        "task": "embed" if embedding else config.task,
-        "classes": [] if embedding else model.classes,
+        "model": model.config.model,
+        "task": model.config.task if decoder else "embed",
+        **(decoder.export_metadata() if decoder else {"classes": []}),
         "preparation": model.preparation.model_dump(),
     }
-    if config.parts and not embedding:
-        metadata |= {
-            "part_ids": config.parts.ids,
-            "categories": list(config.parts.categories),
-        }
-    return metadata
 
 
-def _difference(content: bytes, inputs: dict[str, np.ndarray], expected: np.ndarray) -> float:
+def _difference(
+    content: bytes, inputs: dict[str, np.ndarray], expected: np.ndarray, masked: float | None
+) -> float:
     """The largest over the shapes, relative to the size of that shape's output."""
     import onnxruntime
 
@@ -97,6 +103,6 @@ def _difference(content: bytes, inputs: dict[str, np.ndarray], expected: np.ndar
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     batches = zip(*(np.split(values, _BATCHES[:1]) for values in inputs.values()))
     found = np.concatenate([session.run(None, dict(zip(inputs, each)))[0] for each in batches])
-    sizes = np.where(expected == Segmenter.RULED_OUT, 0, expected)
+    sizes = np.where(expected == masked, 0, expected)
     gaps, sizes = (np.linalg.norm(a.reshape(len(a), -1), axis=1) for a in (found - expected, sizes))
     return float((gaps / sizes.clip(1e-12)).max())

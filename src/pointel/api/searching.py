@@ -1,0 +1,112 @@
+"""Index shapes, and find those that look alike."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
+
+from pointel.api.signatures import with_settings
+from pointel.config import UseSettings
+from pointel.config.keywords import StrPath, UseKeywords
+
+if TYPE_CHECKING:
+    from pointel.data.inputs import Inputs, OnError
+    from pointel.inference.model import Model
+    from pointel.searching.index import Matches
+
+
+class IndexCounts(TypedDict):
+    """The index's path, how many shapes it holds, and what the update did."""
+
+    out: str
+    count: int
+    added: int
+    changed: int
+    removed: int
+    unreachable: int
+
+
+@with_settings(UseKeywords, UseSettings)
+def index(
+    model: Model | StrPath,
+    inputs: Inputs,
+    out: StrPath,
+    overwrite: bool = False,
+    on_error: OnError | None = None,
+    prune: bool = False,
+    **settings: Unpack[UseKeywords],
+) -> IndexCounts:
+    """Add shapes to an index for `search`, and bring those in it up to date.
+
+    Args:
+        model: A `Model`, or anything that `load` takes. The index keeps a copy of it.
+        inputs: The shapes, as for `predict`.
+        out: The index to write or update.
+        overwrite: Start the index again.
+        on_error: As for `predict`.
+        prune: Remove the shapes whose files cannot be reached or read.
+
+    Returns:
+        The `count` of shapes held, and how many were `added`, `changed`, `removed` or
+        `unreachable`.
+    """
+    from pointel.inference.factory import resolve
+    from pointel.searching.building import update_index
+
+    counts = update_index(resolve(model, settings), inputs, Path(out), overwrite, on_error, prune)
+    return cast(IndexCounts, counts)
+
+
+@with_settings(UseKeywords, UseSettings)
+def search(
+    index: StrPath,
+    inputs: Inputs,
+    top: int = 5,
+    out: StrPath | None = None,
+    on_error: OnError | None = None,
+    **settings: Unpack[UseKeywords],
+) -> list[Matches]:
+    """Find the indexed shapes that are most like each input.
+
+    Args:
+        index: What `pointel.index` wrote.
+        inputs: The queries, as for `predict`.
+        top: The number of matches for each query.
+        out: Also write a picture page (.html), a .csv file or a .json file.
+        on_error: As for `predict`.
+
+    Returns:
+        Each `query` with its `matches`, best first. A match has a `name`, a `path` and a `score`,
+        which is the cosine similarity of the embeddings.
+    """
+    from pointel.data.inputs import list_inputs
+    from pointel.searching import results
+    from pointel.searching.index import Index
+
+    opened, sources = Index(index, **settings), list_inputs(inputs)
+    return results.saved(out, opened, sources, lambda: opened.search(sources, top, on_error))
+
+
+@with_settings(UseKeywords, UseSettings)
+def duplicates(
+    index: StrPath,
+    threshold: float | None = None,
+    out: StrPath | None = None,
+    **settings: Unpack[UseKeywords],
+) -> list[Matches]:
+    """List the groups of near-duplicates in an index.
+
+    Args:
+        index: What `pointel.index` wrote.
+        threshold: The least score that links two shapes. By default, about that of two samplings
+            of one shape.
+        out: Also write a picture page (.html), a .csv file or a .json file.
+
+    Returns:
+        For each group, its first shape as `query` and the others as `matches`.
+    """
+    from pointel.searching import results
+    from pointel.searching.index import Index
+
+    opened = Index(index, **settings)
+    return results.saved(out, opened, None, lambda: opened.duplicates(threshold))

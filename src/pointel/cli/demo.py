@@ -1,0 +1,40 @@
+"""The command that shows the whole product on generated shapes."""
+
+import shlex
+from pathlib import Path
+
+import pointel
+from pointel.cli.app import Json, command
+from pointel.cli.output import Lines, Row, emit, score_lines
+
+
+@command(sort_key=0)
+def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = False) -> None:
+    """Generate synthetic meshes, learn their classes and parts, and predict new files."""
+    result = pointel.demo(out, minutes)
+    prediction = result["prediction"].as_row()
+    emit([result | {"prediction": prediction}], json, _lines)
+
+
+def _lines(rows: list[Row]) -> Lines:
+    from pointel.tasks import score_text
+    from pointel.tasks.class_decoder import class_lines
+    from pointel.tasks.part_decoder import part_lines
+
+    (result,) = rows
+    parts = result["segmentation"]
+    yield from ("", f"Held-out shapes of {result['data']} (synthetic, so easier than scans):")
+    yield from score_lines(result["scores"], score_text.class_summary, score_text.class_details)
+    yield from ("", "A new file:")
+    yield from class_lines([result["prediction"]])
+    yield from ("", "Parts of held-out chairs:")
+    yield from score_lines(parts["scores"], score_text.part_summary, score_text.part_details)
+    yield from ("", "A new scan:")
+    yield from part_lines([parts])
+    again = shlex.join(["pointel", "predict", result["run"], result["prediction"]["file"]])
+    yield from (
+        "",
+        f"To repeat that:   {again}",
+        "On your own data: pointel train FOLDER --out RUN",
+        f"Open the reports: {parts['report']} and {result['report']}",
+    )

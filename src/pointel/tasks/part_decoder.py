@@ -1,0 +1,148 @@
+"""A segmenter's logits as a part for every original point of a shape."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from pointel import io
+from pointel.config import ModelConfig, Parts
+from pointel.data.batches import PreparedInput, stacked
+from pointel.models.heads import Segmenter
+from pointel.ops.closest import closest
+from pointel.tasks.categories import category_index
+from pointel.tasks.decoder import BasePrediction, Decoder, Row
+from pointel.utils.csv import as_csv
+from pointel.utils.part_ids import part_colours
+
+
+@dataclass(frozen=True, eq=False)
+class PartPrediction(BasePrediction):
+    """The part of each point of one shape.
+
+    Attributes:
+        file: The input's path, or "input N" for one in memory.
+        labels: int64 [N], with the part ids of the training data. A point that is not finite has
+            the id for unlabelled points.
+        confidence: float32 [N], the probability of each point's part.
+        parts: The name of each part id.
+        counts: The number of points of each part that occurs, by its name.
+    """
+
+    labels: NDArray[np.int64] = field(repr=False)
+    confidence: NDArray[np.float32] = field(repr=False)
+    parts: dict[int, str] = field(repr=False)
+    counts: dict[str, int]
+
+    def as_row(self) -> Row:
+        """The counts of points, as `--json` prints them."""
+        return {"file": self.file, "points": len(self.labels), "parts": self.counts}
+
+    def summary(self) -> dict[str, str]:
+        """The cells of its line in a table, by their titles."""
+        return {"file": self.file, "points": f"{len(self.labels):,}", "parts": _listed(self.counts)}
+
+
+class TopPart(nn.Module):
+    """[B, N, 2]: the index of each point's likeliest part, and its probability."""
+
+    def __init__(self, network: Segmenter) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, points: Tensor, category: Tensor) -> Tensor:
+        probability, index = self.network(points, category).softmax(-1).max(-1)
+        return torch.stack([index.to(probability), probability], -1)
+
+
+class PartDecoder(Decoder):
+    """The network labels the prepared points, and each original point takes its nearest one's."""
+
+    columns = "file", "part", "points"
+    labels_points = True
+    batch_size = 32
+    masked_output = Segmenter.RULED_OUT
+
+    def __init__(self, config: ModelConfig, parts: Parts) -> None:
+        super().__init__(config)
+        self.parts = parts
+
+    def check_category(self, category: str | None) -> None:
+        category_index(self.parts, category)
+
+    def decode(
+        self,
+        network: Any,
+        batch: list[PreparedInput],
+        infer: Callable[..., np.ndarray],
+        category: str | None,
+    ) -> list[PartPrediction]:
+        categories = np.full(len(batch), category_index(self.parts, category))
+        top = infer(TopPart(network), stacked(batch), categories)
+        return list(map(self._on_original_points, batch, top))
+
+    def _on_original_points(self, prepared: PreparedInput, top: np.ndarray) -> PartPrediction:
+        assert prepared.shape and prepared.anchors is not None
+        names = self.config.classes
+        nearest = closest(io.to_cartesian(prepared.shape).points, prepared.anchors)
+        # A point that is not finite has the neighbour -1, which selects the values appended here.
+        ids = np.array([*self.parts.ids, self.parts.labelling.unlabelled])
+        indices = np.append(top[:, 0].astype(np.intp), len(names))
+        confidence = np.append(top[:, 1], np.float32(0))
+        followers = np.bincount(nearest + 1, minlength=len(indices))[1:]
+        counts = np.bincount(indices[:-1], followers).astype(int).tolist()
+        return PartPrediction(
+            prepared.name,
+            ids[indices].take(nearest),
+            confidence.take(nearest),
+            dict(zip(self.parts.ids, names)),
+            {name: count for name, count in zip(names, counts) if count},
+        )
+
+    def write_shape(
+        self, out: Path, shape: io.Shape, prediction: PartPrediction, colour: bool
+    ) -> None:
+        io.write_labelled(
+            out,
+            shape,
+            prediction.labels,
+            prediction.confidence,
+            unlabelled=self.parts.labelling.unlabelled,
+            colours=part_colours(prediction.labels, self.parts.ids) if colour else None,
+            names=prediction.parts,
+        )
+
+    def lines(self, rows: list[Row]) -> Iterator[str]:
+        return part_lines(rows)
+
+    def csv(self, rows: list[Row]) -> str:
+        counts = (
+            {"file": row["file"], "part": name, "points": count}
+            for row in rows
+            for name, count in row.get("parts", {}).items()
+        )
+        return as_csv(counts, self.columns)
+
+    def export_inputs(self, count: int) -> dict[str, np.ndarray]:
+        categories = len(self.parts.categories)
+        return {"category": np.arange(count)[::-1] % categories} if categories > 1 else {}
+
+    def export_metadata(self) -> dict[str, Any]:
+        own = {"part_ids": self.parts.ids, "categories": list(self.parts.categories)}
+        return super().export_metadata() | own
+
+
+def part_lines(rows: list[Row]) -> Iterator[str]:
+    for row in rows:
+        yield f"{row['file']}: {row['points']:,} points: {_listed(row['parts'])}"
+        if "out" in row:
+            yield f"Wrote {row['out']}"
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.items())
