@@ -13,7 +13,6 @@ from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
 from pointel import config, models
-from pointel.tasks.registry import TASKS
 from pointel.wording import with_keywords
 
 TARGET = Path(__file__).parents[1] / "src/pointel/config/keywords.py"
@@ -69,7 +68,8 @@ def source():
         "PretrainKeywords": ("FitKeywords", pretrain),
         "EvalKeywords": ("UseKeywords", scoring),
     }
-    lines = [HEAD + f"TaskName = Literal{sorted(TASKS)}"]
+    tasks = [*get_args(config.TrainSettings.model_fields["task"].annotation), "pretrain"]
+    lines = [HEAD + f"TaskName = Literal{tasks}"]
     for name, (parent, own) in (classes | {"GridKeywords": ("TrainKeywords", grid)}).items():
         lines.append(f"\n\nclass {name}({parent or 'TypedDict'}, total=False):")
         for key, (kind, text) in own.items():

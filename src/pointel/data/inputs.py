@@ -1,7 +1,7 @@
 """Whatever a caller passes as shapes -> a named source for each."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Source(NamedTuple):
 
 
 ShapeLike = str | os.PathLike[str] | ShapeObject
-Inputs = ShapeLike | Iterable[ShapeLike | Source]
+Inputs = ShapeLike | Iterable[ShapeLike | Sequence[Sequence[float]] | Source]
 OnError = Callable[[str, PointelError], object]
 
 

@@ -33,7 +33,7 @@ class _LasPoints(Protocol):
     def point_format(self) -> Any: ...
 
 
-ShapeObject = Shape | _Array | _Geometry | _LasPoints | Sequence[Sequence[float]]
+ShapeObject = Shape | _Array | _Geometry | _LasPoints
 
 
 def is_shape_object(item: object) -> bool:

@@ -14,7 +14,7 @@ from pointel.tasks.base import Headline
 _MOST_PAIRS = 8
 
 
-def headlines(model: Model, scores: dict[str, Any] | None, kind: str) -> list[Headline]:
+def headlines(model: Model, scores: Mapping[str, Any] | None, kind: str) -> list[Headline]:
     metrics, shapes = model.metrics, f"{scores['count']:,} {kind} shapes" if scores else ""
     found = model.task.headlines(scores, metrics.get("chosen") or {}, shapes)
     if "seconds" in metrics:
