@@ -23,9 +23,7 @@ def files(tmp_path):
 
 
 def test_help_needs_no_torch():
-    script = (
-        "import pointel.cli, sys; print('torch' in sys.modules, 'numpy' in sys.modules)"
-    )
+    script = "import pointel.cli, sys; print('torch' in sys.modules, 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False False\n"
     assert "pretrain" in run_command("--help").stdout
 

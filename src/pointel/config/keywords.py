@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 StrPath = str | os.PathLike[str]
-TaskName = Literal["classify", "pretrain", "segment"]
+TaskName = Literal["classify", "segment", "pretrain"]
 
 
 class UseKeywords(TypedDict, total=False):

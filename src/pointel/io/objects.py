@@ -5,7 +5,7 @@ nothing for anyone else.
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from io import BytesIO
 from typing import Any, Protocol
