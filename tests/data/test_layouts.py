@@ -1,3 +1,5 @@
+import itertools
+
 import h5py
 import numpy as np
 import pytest
@@ -49,7 +51,7 @@ def test_folder_layouts(tmp_path, expected):
     assert listed(touch(tmp_path, *expected)) == expected
 
 
-def test_strays_are_passed_over(tmp_path):
+def test_other_files_are_passed_over(tmp_path):
     touch(tmp_path, "nut/a.xyz", "nut/b.xyz", "nut/c.xyz", "nut/d.txt", "nut/._a.xyz", ".DS_Store")
     touch(tmp_path, "__MACOSX/nut/a.xyz", "nut/README.txt", "Thumbs.db")
     (tmp_path / "nut/how these were made.txt").write_text("Scanned on 3 May\nwith a rotary table\n")
@@ -58,7 +60,31 @@ def test_strays_are_passed_over(tmp_path):
     assert list(listed(tmp_path)) == ["nut/a.xyz", "nut/b.xyz", "nut/c.xyz", "nut/d.txt"]
 
 
-def test_a_broken_file_in_a_set_of_text_clouds_is_no_stray(tmp_path):
+def test_cross_linked_folders_are_read_once_under_their_own_names(tmp_path):
+    data = touch(tmp_path / "data", *(f"{name}/a.xyz" for name in "abcde"))
+    for source, target in itertools.permutations("abcde", 2):
+        (data / source / target).symlink_to(data / target)
+    for name in "f", "g":
+        (data / name).symlink_to(touch(tmp_path / "outside", "a.xyz"))
+    (data / "a/up").symlink_to(tmp_path)
+    assert listed(data) == {f"{name}/a.xyz": (name, None) for name in "abcdef"}
+
+
+def test_a_link_to_itself_is_a_bad_file_or_passed_over(tmp_path):
+    write_classes(tmp_path, 1)
+    for name in "loop", "rod/loop.ply", "rod/loop.txt", "loop.csv":
+        (tmp_path / name).symlink_to(tmp_path / name)
+    report = pointel.inspect(tmp_path)
+    assert report["count"] == 3 and "loop" in report["passed_over"]
+    assert any("loop.ply" in fault for fault in report["unreadable"])
+    model = pointel.create("vipformer-tiny", classes=2)
+    for name in "loop", "loop/a.ply", "rod/loop.ply":
+        for use in pointel.inspect, model.prepare:
+            with pytest.raises(PointelError, match="loop"):
+                use(tmp_path / name)
+
+
+def test_a_broken_file_in_a_set_of_text_clouds_is_reported(tmp_path):
     write_classes(tmp_path, 2, "{kind}/{seed}.txt")
     (tmp_path / "rod/9.txt").write_text("not a cloud")
     (fault,) = pointel.inspect(tmp_path)["unreadable"]

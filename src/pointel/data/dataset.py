@@ -12,6 +12,7 @@ from pointel.data import dedup
 from pointel.data.cache import Cache
 from pointel.data.entry import IN_MEMORY, Entry, Listing
 from pointel.data.layouts.detect import list_data
+from pointel.data.layouts.table import refuse_measurements
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
 
@@ -83,6 +84,8 @@ class Dataset:
         ]
 
     def require_classes(self, least: int = 2) -> None:
+        if least > 1 and self.listing.layout in ("table", "memory"):
+            refuse_measurements((entry.label for entry in self.entries), self.path)
         if len(self.classes) >= least:
             return
         found = f"only one class, {self.classes[0]!r}" if self.classes else "no labels"

@@ -1,5 +1,6 @@
 """Recognise a data set's layout from what is in it, and list its shapes."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,8 +8,9 @@ from pointel import io
 from pointel.data.entry import IN_MEMORY, SPLIT_NAMES, Entry, Listing, listing_in_memory
 from pointel.data.layouts import folder as folder_layout
 from pointel.data.layouts import hdf5, shapenetpart, walk
+from pointel.data.layouts.folder_table import warn_of_unused_tables, with_table
 from pointel.data.layouts.name_list import read_names
-from pointel.data.layouts.table import TABLE_SUFFIXES, holds_labels, list_table
+from pointel.data.layouts.table import TABLE_SUFFIXES, list_table
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
 
@@ -43,9 +45,9 @@ def list_files(path: Path) -> list[Entry]:
     entries += [entry for name in found.sets for entry in hdf5.list_file(path / name, path)]
     if not entries:
         raise _nothing_in(path)
-    if found.strays:
+    if found.ignored:
         logger.info(
-            f"Passed over, as they hold no shape that pointel reads: {abridged(found.strays)}"
+            f"Passed over, as they hold no shape that pointel reads: {abridged(found.ignored)}"
         )
     return entries
 
@@ -57,56 +59,32 @@ def _nothing_in(path: Path) -> PointelError:
 
 def _list_folder(root: Path) -> Listing:
     found = walk.find(root)
+    if listing := _list_benchmark(root, found):
+        warn_of_unused_tables(root, found.ignored)
+        return listing
+    listing = folder_layout.list_tree(root, found, _benchmark_up(root))
+    if relabelled := with_table(root, listing):
+        return relabelled
+    folder_layout.refuse_unclear_splits(root, found)
+    return listing
+
+
+def _list_benchmark(root: Path, found: walk.Found) -> Listing | None:
     if found.sets and not any("/" in name for name in found.shapes):
         listing = hdf5.list_sets(root, [root / name for name in found.sets])
-        return listing._replace(passed_over=found.shapes + found.strays)
+        return listing._replace(passed_over=found.shapes + found.ignored)
     if shapenetpart.is_root(root):
         return shapenetpart.list_shapes(root, found.shapes)
     if _is_shapenet_render(root):
         return _list_shapenet_render(root, found)
     if name := _resampled_name(root):
         return _list_resampled(root, name, found)
-    listing = folder_layout.list_tree(root, found, _benchmark_up(root))
-    if relabelled := _with_table(root, listing):
-        return relabelled
-    folder_layout.refuse_unclear_splits(root, found)
-    return listing
-
-
-def _with_table(root: Path, listing: Listing) -> Listing | None:
-    """The folder as its own label table has it, if that says more than the folders' names do."""
-    files = {entry.name: entry for entry in listing.entries}
-    tables = {}
-    for name in listing.passed_over:
-        if "/" not in name and walk.suffix(name) in TABLE_SUFFIXES and holds_labels(root / name):
-            rows = {row.name: row for row in list_table(root / name).entries}
-            if any(_adds(row, files[key]) for key, row in rows.items() if key in files):
-                tables[name] = rows
-    if not tables:
-        return None
-    if len(tables) > 1:
-        raise PointelError(
-            f"{root}: has several label tables, {abridged(list(tables))}; give one as DATA"
-        )
-    ((name, rows),) = tables.items()
-    logger.info(f"Taking the labels from {root / name}")
-    entries = {key: entry._replace(label=None) for key, entry in files.items()}
-    for key, row in rows.items():
-        entry = entries.get(key, row)
-        entries[key] = entry._replace(
-            label=row.label, split=row.split or entry.split, group=row.group
-        )
-    passed_over = [other for other in listing.passed_over if other != name]
-    return Listing("table", [entries[key] for key in sorted(entries)], passed_over)
-
-
-def _adds(row: Entry, file: Entry) -> bool:
-    return row.label != file.label or row.split not in (None, file.split) or row.group is not None
+    return None
 
 
 def _benchmark_up(folder: Path) -> io.Axis | None:
     """Y for a folder within a benchmark, so that its files stand alike however they are given."""
-    folder = folder.resolve()
+    folder = Path(os.path.realpath(folder))  # resolve() raises on a link to itself
     roots = [folder, *folder.parents[:2]]
     within = any(map(_is_shapenet_render, roots)) or any(map(_resampled_name, roots[:2]))
     return "y" if within or any(map(shapenetpart.is_root, roots)) else None
@@ -144,4 +122,4 @@ def _list_resampled(root: Path, name: str, found: walk.Found) -> Listing:
             label = shape.rpartition("_")[0]
             file = f"{label}/{shape}.txt"
             entries.append(Entry(file, f"{root}/{file}", None, label, split, up="y"))
-    return Listing(f"{name}_normal_resampled", entries, found.strays)
+    return Listing(f"{name}_normal_resampled", entries, found.ignored)

@@ -16,7 +16,9 @@ from pointel.io import Axis
 _VIEW_ENDING = re.compile(r"[-_. /][^-_. /]*$")
 
 
-class Place(NamedTuple):
+class Role(NamedTuple):
+    """What a folder's path says of the shapes in it."""
+
     layout: str
     label: str | None
     split: Split | None
@@ -24,25 +26,25 @@ class Place(NamedTuple):
 
 def list_tree(root: Path, found: walk.Found, up: Axis | None) -> Listing:
     pictures = _pictures_beside(root, found)
-    places = _places({name.rpartition("/")[0] for name in found.shapes})
+    roles = _roles({name.rpartition("/")[0] for name in found.shapes})
     entries = []
     for name in found.shapes:
-        _, label, split = places[name.rpartition("/")[0]]
+        _, label, split = roles[name.rpartition("/")[0]]
         views = tuple(pictures.get(stem(name), ()))
         entries.append(Entry(name, f"{root}/{name}", None, label, split, None, up, views))
-    layouts = sorted({place.layout for place in places.values()})
-    passed_over = _empty_folders(found) + found.strays + found.sets
+    layouts = sorted({role.layout for role in roles.values()})
+    passed_over = _empty_folders(found) + found.ignored + found.sets
     return Listing(" and ".join(layouts), entries, passed_over)
 
 
 def refuse_unclear_splits(root: Path, found: walk.Found) -> None:
     """Guessing here would mix test shapes into training, or learn the splits as classes."""
     folders = sorted({name.rpartition("/")[0] for name in found.shapes})
-    places, below = _places(set(folders)), _subfolders(set(folders))
-    classes = {p.label for p in places.values() if p.layout == "split/class/file"}
+    roles, below = _roles(set(folders)), _subfolders(set(folders))
+    classes = {p.label for p in roles.values() if p.layout == "split/class/file"}
     for folder in folders:
         first, *_ = parts = folder.split("/")
-        if places[folder].split:
+        if roles[folder].split:
             continue
         if SPLIT_NAMES.keys() & [part.lower() for part in parts[2:]]:
             raise PointelError(
@@ -65,7 +67,7 @@ def _subfolders(folders: set[str]) -> dict[str, set[str]]:
     return below
 
 
-def _places(folders: set[str]) -> dict[str, Place]:
+def _roles(folders: set[str]) -> dict[str, Role]:
     """What each folder's first two levels stand for."""
     below = _subfolders(folders)
     kinds = {SPLIT_NAMES.get(top.lower()) for top in below}
@@ -82,17 +84,17 @@ def _places(folders: set[str]) -> dict[str, Place]:
         if top.lower() in SPLIT_NAMES and is_split(top)
     }
 
-    def place(folder: str) -> Place:
+    def role(folder: str) -> Role:
         first, second = [*unicodedata.normalize("NFC", folder).split("/"), ""][:2]
         if first in splits:
-            return Place(
+            return Role(
                 "split/class/file" if second else "split/file", second or None, splits[first]
             )
         if split := SPLIT_NAMES.get(second.lower()):
-            return Place("class/split/file", first, split)
-        return Place("class/file" if first else "unlabelled files", first or None, None)
+            return Role("class/split/file", first, split)
+        return Role("class/file" if first else "unlabelled files", first or None, None)
 
-    return {folder: place(folder) for folder in folders}
+    return {folder: role(folder) for folder in folders}
 
 
 def _empty_folders(found: walk.Found) -> list[str]:

@@ -1,14 +1,17 @@
 """A table of file, label, and optional split and group."""
 
 import os
+import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pointel.data.entry import SPLIT_NAMES, Entry, Listing
-from pointel.data.layouts.walk import is_table
+from pointel.data.layouts.table_paths import Locator, normalised
 from pointel.errors import PointelError
 from pointel.io import read_table
+from pointel.utils.logging import abridged
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 _COLUMNS = {
@@ -16,28 +19,35 @@ _COLUMNS = {
     "label": ("label", "class", "category"),
     "split": ("split", "set", "subset"),
     "group": ("group", "group_id"),
+    "probability": (),  # which marks the output of `predict`
 }
+# With a decimal point or comma, and perhaps a unit.
+_MEASUREMENT = re.compile(
+    r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?) ?(?:(?:[mck]?[mg]|in|ft)[23²³]?|%|°)?"
+)
+Rows = list[dict[str, str]]
 
 
-def holds_labels(table: Path) -> bool:
-    """Whether it has columns of files and labels, and is not `predict`'s output."""
-    if not is_table(table):
-        return False
-    rows = read_table(table, {**_COLUMNS, "probability": ()}, required=["file"])
-    return bool(rows) and "label" in rows[0] and "probability" not in rows[0]
+def read_rows(table: Path) -> Rows:
+    """Each row's file, line number, and whichever other known columns the table has."""
+    return read_table(table, _COLUMNS, required=["file"])
 
 
 def list_table(table: Path) -> Listing:
-    """Paths are relative to the table's folder. A row with no label is an unlabelled shape."""
+    """The shapes that a table lists. A row with no label is an unlabelled shape."""
+    return Listing("table", table_entries(table, read_rows(table), Locator(table.parent)), [])
+
+
+def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
+    """One entry for each file in `rows`, sorted by name. Refuses rows that contradict others."""
     entries: dict[str, Entry] = {}
     group_splits = defaultdict(set)
     spellings: dict[str, str] = {}
     folder = str(table.parent)
-    for row in read_table(table, _COLUMNS, required=["file"]):
+    for row, name in zip(rows, _names(table, rows, locator)):
         where, split = f"{table}: line {row['line']}", row.get("split", "").lower()
         if split and split not in SPLIT_NAMES:
             raise PointelError(f"{where}: split is {row['split']!r}; use train, val or test")
-        name = os.path.normpath(row["file"].replace("\\", "/"))
         entry = Entry(
             name,
             os.path.join(folder, name),  # noqa: PTH118 (pathlib is slow for 50,000 rows)
@@ -51,7 +61,10 @@ def list_table(table: Path) -> Listing:
                 "only in letter case; spell one class one way, and give two classes two names"
             )
         if entries.setdefault(name, entry) != entry:
-            raise PointelError(f"{where}: {name} is listed before, with another label or split")
+            raise PointelError(
+                f"{where}: {name} is listed before, with another label, split or group; keep one "
+                "row for each file"
+            )
         if entry.group and entry.split:
             group_splits[entry.group].add(entry.split)
             if len(splits := group_splits[entry.group]) > 1:
@@ -61,4 +74,61 @@ def list_table(table: Path) -> Listing:
                 )
     of_group = {group: splits.pop() for group, splits in group_splits.items()}
     listed = [e._replace(split=of_group.get(e.group or "", e.split)) for e in entries.values()]
-    return Listing("table", sorted(listed, key=lambda entry: entry.name), [])
+    return sorted(listed, key=lambda entry: entry.name)
+
+
+def _names(table: Path, rows: Rows, locator: Locator) -> list[str]:
+    """A path that means no file stays as it is, to be reported with the other unreadable ones."""
+    paths = [normalised(row["file"]) for row in rows]
+    found = locator.locate(paths)
+    literal = {located.names[0] for located in found if located.is_literal}
+    names = []
+    for row, path, (meant, is_literal) in zip(rows, paths, found):
+        if len(meant) > 1:
+            raise PointelError(
+                f"{table}: line {row['line']}: {row['file']} could be any of {abridged(meant)}; "
+                "write its path from the table's folder, with its suffix"
+            )
+        names.append(meant[0] if meant and (is_literal or meant[0] not in literal) else path)
+    return names
+
+
+def refuse_measurements(labels: Iterable[str | None], source: object) -> None:
+    """Refuses labels that are measured numbers, of which nearly every one would be a class.
+
+    A task that learns classes calls this, and one that learns numbers does not.
+
+    Args:
+        labels: Each shape's label, or None.
+        source: What to name in the message.
+    """
+    counts = Counter(label for label in labels if label is not None)
+    numbers = {label: found[1] for label in counts if (found := _MEASUREMENT.fullmatch(label))}
+    # A few words, such as "n/a", may stand for values that were not measured.
+    if len(numbers) >= max(5, 0.8 * len(counts)) and _are_measured(
+        list(numbers.values()), [counts[label] for label in numbers]
+    ):
+        raise PointelError(
+            f"{source}: its labels look like measured numbers, not classes: {counts.total():,} "
+            f"shapes have {len(counts):,} different ones, such as {abridged(list(numbers), 3)}. "
+            "Sort the values into a few named ranges or, if they do name classes, put a word "
+            "before each"
+        )
+
+
+def _are_measured(numbers: Sequence[str], counts: Sequence[int]) -> bool:
+    """Whether distinct numbers, used `counts` times each, repeat too seldom to be classes."""
+    values = [float(number.replace(",", ".")) for number in numbers]
+    distinct = len(values)
+    seldom_repeat = 3 * distinct > sum(counts) and 3 * counts.count(1) >= distinct
+    if not all(value.is_integer() for value in values):
+        # Many rounded measurements do repeat, but not in the tails.
+        return seldom_repeat or (distinct >= 20 and 5 * sum(n <= 2 for n in counts) >= distinct)
+    are_counted_off = min(values) in (0, 1) and max(values) < 2 * distinct
+    are_consecutive = max(values) - min(values) == distinct - 1
+    widths = set(map(len, numbers))
+    are_codes = len(widths) == 1 and (min(widths) >= 6 or any(n[0] == "0" for n in numbers))
+    if are_counted_off or are_consecutive or are_codes:
+        return False
+    # A few-shot table has one label for each class, so it takes more of them to refuse.
+    return seldom_repeat and distinct >= (30 if max(counts) == 1 else 15)

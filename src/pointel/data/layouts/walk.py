@@ -1,8 +1,8 @@
-"""Find the files under a folder, and tell shapes from pictures and strays."""
+"""Find the files under a folder, and tell shapes from pictures and other files."""
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pointel import io
 from pointel.data.layouts import hdf5
 from pointel.errors import PointelError
+from pointel.utils.logging import abridged, logger
 
 _PROSE_SUFFIXES = {".txt", ".csv"}  # these hold notes and tables as often as points
 _PROSE_NAME = re.compile(r"(read_?me.*|licen[cs]e|copying|notice|changelog|notes?)\.\w+", re.I)
@@ -27,7 +28,7 @@ class Found(NamedTuple):
     shapes: list[str]
     sets: list[str]
     pictures: list[str]
-    strays: list[str]
+    ignored: list[str]
     folders: list[str]
 
 
@@ -36,8 +37,9 @@ def suffix(name: str) -> str:
 
 
 def find(root: Path) -> Found:
+    """Every visible file and folder under `root`, by kind."""
     found, texts = Found([], [], [], [], []), defaultdict(list)
-    for name in _walk(str(root), "", frozenset()):
+    for name in _walk(root):
         kind = suffix(name)
         if kind == ".seg" or PART_NAMES.fullmatch(name):  # read with the shapes that they label
             continue
@@ -50,7 +52,7 @@ def find(root: Path) -> Found:
         elif kind in hdf5.SUFFIXES:
             found.sets.append(name)
         else:
-            (found.pictures if kind in io.IMAGE_SUFFIXES else found.strays).append(name)
+            (found.pictures if kind in io.IMAGE_SUFFIXES else found.ignored).append(name)
     others = Counter(name.count("/") for name in found.shapes)
     for (depth, _), names in texts.items():
         # Where text is the set's own format, a text file with no points is a bad file, not a note.
@@ -63,7 +65,7 @@ def find(root: Path) -> Found:
                 is_shape = depth > 0 or not is_table(root / name)
             else:
                 is_shape = holds_numbers(root / name)
-            (found.shapes if is_shape else found.strays).append(name)
+            (found.shapes if is_shape else found.ignored).append(name)
     return Found(*map(sorted, found))
 
 
@@ -74,7 +76,7 @@ def holds_shapes(folder: Path) -> bool:
     except OSError:
         return False
     return any(
-        bool(_first_lines(folder / name)) and holds_numbers(folder / name)
+        bool(first_lines(folder / name)) and holds_numbers(folder / name)
         if suffix(name) in _PROSE_SUFFIXES
         else suffix(name) in io.SUFFIXES | hdf5.SUFFIXES
         for name in names
@@ -83,19 +85,20 @@ def holds_shapes(folder: Path) -> bool:
 
 def is_table(file: Path) -> bool:
     """Whether a text file has a header with a column of files."""
-    rows = (re.split(rb"[,;|\t]", line.lower()) for line in _first_lines(file)[:10])
+    rows = (re.split(rb"[,;|\t]", line.lower()) for line in first_lines(file)[:10])
     names = (re.sub(rb"[^a-z0-9]", b"", cell) for row in rows if len(row) > 1 for cell in row)
     return not _FILE_COLUMNS.isdisjoint(names)
 
 
 def holds_numbers(file: Path) -> bool:
     """Whether half of a text file's first lines could be points, as when it is empty."""
-    lines = _first_lines(file)
+    lines = first_lines(file)
     numeric = sum(bool(_THREE_NUMBERS.search(line)) for line in lines)
     return 2 * numeric >= len(lines) and not is_table(file)
 
 
-def _first_lines(file: Path) -> list[bytes]:
+def first_lines(file: Path) -> list[bytes]:
+    """The starts of the lines in a text file's first 4 kB, without empty ones."""
     try:
         with file.open("rb") as opened:
             start = opened.read(4096).replace(b"\0", b"")
@@ -104,17 +107,43 @@ def _first_lines(file: Path) -> list[bytes]:
     return [line[:200] for line in start.splitlines() if line.strip(b" \t,;")]
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+def is_folder(item: os.DirEntry[str]) -> bool:
+    """A link that leads round in a circle counts as a file, and is reported if it is read."""
     try:
-        items = list(os.scandir(folder))
-    except OSError as error:
-        raise PointelError(f"{folder}: cannot be listed: {error.strerror}") from None
-    above |= {os.path.realpath(folder)}
-    for item in items:
-        if item.name.startswith((".", "~$")) or item.name in _SYSTEM_FOLDERS:
+        return item.is_dir()
+    except OSError:
+        return False
+
+
+def _walk(root: Path) -> Iterator[str]:
+    """Each folder is entered once: under its own name, or else through the first link to it."""
+    real_root, seen, repeats = Path(os.path.realpath(root)), set(), []
+    waiting = deque([(str(root), "")])
+    while waiting:
+        folder, prefix = waiting.popleft()
+        real = os.path.realpath(folder)
+        if real in seen or (prefix and real_root.is_relative_to(real)):
+            repeats.append(prefix)
             continue
-        if not item.is_dir():
-            yield prefix + item.name
-        elif os.path.realpath(item.path) not in above:  # or else a link back up the tree
-            yield f"{prefix}{item.name}/"
-            yield from _walk(item.path, f"{prefix}{item.name}/", above)
+        seen.add(real)
+        try:
+            items = list(os.scandir(folder))
+        except OSError as error:
+            raise PointelError(f"{folder}: cannot be listed: {error.strerror}") from None
+        if prefix:
+            yield prefix
+        subfolders = []
+        for item in items:
+            if item.name.startswith((".", "~$")) or item.name in _SYSTEM_FOLDERS:
+                continue
+            if is_folder(item):
+                subfolders.append(item)
+            else:
+                yield prefix + item.name
+        for item in sorted(subfolders, key=lambda item: item.name):
+            add = waiting.append if item.is_symlink() else waiting.appendleft
+            add((item.path, f"{prefix}{item.name}/"))
+    if repeats:
+        logger.info(
+            f"Passed over, as they link to folders that are read already: {abridged(repeats)}"
+        )
