@@ -1,5 +1,5 @@
 import os
-from functools import cache
+from functools import cache, partial, wraps
 from pathlib import Path
 
 import pytest
@@ -8,8 +8,6 @@ from hypothesis import settings
 
 import pointel
 from pointel.cli import main
-from pointel.config import PretrainSettings, TrainSettings
-from pointel.models import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -38,24 +36,21 @@ def private_cache(tmp_path_factory):
         yield
 
 
-def report_by_default(wanted):
-    for kind in TrainSettings, PretrainSettings:
-        kind.model_fields["report"].default = wanted
-        kind.model_rebuild(force=True)
-    registry._with_fields_of.cache_clear()
-
-
 @pytest.fixture(scope="session", autouse=True)
 def no_reports():
     """Hundreds of toy runs would each write one. A test asks with `report=True`, or `reports`."""
-    report_by_default(False)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "train", "pretrain":
+            function = getattr(pointel, name)
+            patch.setattr(pointel, name, wraps(function)(partial(function, report=False)))
+        yield
 
 
 @pytest.fixture
-def reports():
-    report_by_default(True)
-    yield
-    report_by_default(False)
+def reports(monkeypatch):
+    """`train` and `pretrain` with their own default."""
+    for name in "train", "pretrain":
+        monkeypatch.setattr(pointel, name, getattr(pointel, name).__wrapped__)
 
 
 @pytest.fixture(scope="session")

@@ -17,16 +17,18 @@ from pointel.models import with_architectures
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+REFERENCE = (ROOT / "docs/python.md").read_text()
 
 
-def test_python_examples(tmp_path, monkeypatch):
+def test_python_examples(tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "pointel")  # and back afterwards, as an example changes it
     monkeypatch.chdir(tmp_path)
     for seed in range(4):
         save(tmp_path / f"parts/bolt/{seed}.npy", cloud("rod", seed))
         save(tmp_path / f"parts/nut/{seed}.npy", cloud("disc", seed))
     PointCloud(cloud("rod", 9)).export(tmp_path / "scan.ply")
     names = {}
-    for example in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text()):
+    for example in re.findall(r"(?s)```python\n(.*?)```", REFERENCE):
         exec(example, names)
     exec(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/export.md").read_text())[1], names)
     assert names["pipeline"].predict(["scan.ply"]).tolist() == ["bolt"]
@@ -53,15 +55,28 @@ def test_flags_exist():
     assert set(re.findall(r"(?<![\w-])--([a-z][\w-]*)", text)) - launchers <= known
 
 
-def test_documented_functions_exist():
-    table = (ROOT / "docs/python.md").read_text().partition("| function |")[2].partition("\n\n")[0]
-    names = {
-        name
-        for row in table.split("\n")[2:]
-        for name in re.findall(r"`(\w+)\(", row.split(" | ")[0])
-    }
-    assert names == {name for name in pointel.__all__ if name in names} and "report" in names
-    assert all(callable(getattr(pointel, name)) for name in names)
+def names_in_table(title):
+    """What the first column of that table in the Python reference names."""
+    table = REFERENCE.partition(f"| {title} |")[2].partition("\n\n")[0]
+    rows = table.split("\n")[2:]
+    return {name for row in rows for name in re.findall(r"`(\w+)[(`]", row.split(" | ")[0])}
+
+
+def test_the_reference_has_every_public_name_and_no_other():
+    assert names_in_table("function") <= set(pointel.__all__)
+    missing = [name for name in pointel.__all__ if not re.search(rf"[`.]{name}[(`]", REFERENCE)]
+    assert missing == []
+    members = {name for name in vars(pointel.Model) if not name.startswith("_")}
+    assert names_in_table("member") == members - {"decoder", "decoded"} | {"network"}
+
+
+def test_public_docstrings_describe_every_argument():
+    public = [getattr(pointel, name) for name in pointel.__all__]
+    assert all(each.__doc__ for each in public)
+    methods = [vars(pointel.Model).get(name) for name in names_in_table("member")]
+    for function in filter(inspect.isfunction, map(inspect.unwrap, public + methods)):
+        for name in inspect.signature(function).parameters.keys() - {"self"}:
+            assert re.search(rf"\b{name}[:=,]", function.__doc__), (function.__name__, name)
 
 
 def commands_in(page):

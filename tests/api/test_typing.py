@@ -74,7 +74,7 @@ def test_the_typed_keywords_match_the_settings():
         ("load", config.UseSettings),
     ],
 )
-def test_signatures_and_help_give_every_setting(name, kind):
+def test_signatures_and_help_give_every_setting(name, kind, reports):
     function = getattr(pointel, name)
     parameters, text = inspect.signature(function).parameters, pydoc.render_doc(function)
     for setting, field in kind.model_fields.items():

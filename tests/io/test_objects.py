@@ -60,8 +60,7 @@ def test_fields_and_face_colours_are_kept(tmp_path):
 
 
 def test_labelled_laspy_data_keeps_its_header(tmp_path):
-    sizes = {name: value for name, value in TOY.items() if name != "report"}
-    model = pointel.create("vipformer-tiny", "segment", ["a", "b"], head_width=16, **sizes)
+    model = pointel.create("vipformer-tiny", "segment", ["a", "b"], head_width=16, **TOY)
     data = scan()
     pointel.predict(model, data, out=tmp_path / "out.las")
     written = laspy.read(tmp_path / "out.las")

@@ -30,11 +30,14 @@ def with_settings(keywords: Any, *kinds: type[BaseModel]) -> Callable[[Function]
             text = next((own.description for own in owners if own and own.description), "")
             described.setdefault(name, (field.default if kind in kinds else None, text))
 
+    general = {name for kind in kinds for name in kind.model_fields}  # listed before the sizes
+
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         lines = [inspect.getdoc(function) or "", "", "Keyword Args:"]
-        for name, annotation in keywords.__annotations__.items():
+        for name in sorted(keywords.__annotations__, key=lambda name: name not in general):
+            annotation = keywords.__annotations__[name]
             default, text = described.get(name, (None, ""))
             parameters.append(
                 inspect.Parameter(

@@ -99,13 +99,22 @@ class Index:
     def search(
         self, inputs: Inputs, top: int = 5, on_error: OnError | None = None
     ) -> list[Matches]:
-        """For each query, the `top` most similar shapes, best first."""
+        """Find the indexed shapes that are most like each input.
+
+        Args:
+            inputs: The queries, as for `Model.predict`.
+            top: The number of matches for each query.
+            on_error: Called with the name and the error of each input that cannot be used.
+
+        Returns:
+            Each query with its matches, best first.
+        """
         _check_top(top)
         names, embeddings = self.model.embed_named(inputs, on_error)
         return list(map(Matches, names, self.nearest(embeddings, top)))
 
     def nearest(self, embeddings: np.ndarray, top: int = 5) -> list[list[Match]]:
-        """The same for embeddings [Q, D] that `model` made."""
+        """For each of the embeddings [Q, D] that `model` made, its `top` matches, best first."""
         _check_top(top)
         vectors, queries = self._store.vectors, torch.tensor(embeddings, dtype=torch.float32)
         if queries.shape[1:] != vectors.shape[1:] or not queries.isfinite().all():
