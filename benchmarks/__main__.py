@@ -10,6 +10,7 @@ if __name__ == "__main__":
         "p2p",
         "segmentation",
         "rates",
+        "kernels",
         "loading",
         "search",
         "preparation",

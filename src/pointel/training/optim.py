@@ -64,7 +64,7 @@ class Optimiser(torch.optim.Optimizer):
         gradient, momentum = torch.stack(_gradients(matrices)), self.state[matrices[0]]["momentum"]
         momentum.lerp_(gradient, 1 - _MOMENTUM)
         update = gradient.lerp_(momentum, _MOMENTUM).flatten(2)
-        if self._may_round and update.is_cuda and fastest_precision("cuda") == "bfloat16":
+        if self._may_round and fastest_precision(update.device.type) == "bfloat16":
             update = update.bfloat16()
         update = orthogonalise(update).to(gradient.dtype)
         size = 0.2 * max(update.shape[1:]) ** 0.5  # that of AdamW's steps, so both share one rate

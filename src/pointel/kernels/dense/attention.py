@@ -1,4 +1,4 @@
-"""Scaled dot-product attention: torch's fused form, or in the int16 mode our own."""
+"""Scaled dot-product attention, in the quickest form for the device and precision."""
 
 from typing import Any
 
@@ -12,9 +12,13 @@ from pointel.kernels import dispatch
 from pointel.kernels.cpu.parallel import on_team
 from pointel.kernels.dense import int16
 
+_MOST_KEYS_UNFUSED = 2048  # beyond it the attention weights take too much memory
+
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:
     """query [B, H, Q, D], key and value [B, H, K, D] -> [B, H, Q, D]."""
+    if _is_quicker_unfused(query, key):
+        return F.dropout((query @ key.mT * scale).softmax(-1), dropout) @ value
     fits = key.shape == value.shape == (*query.shape[:2], key.shape[2], query.shape[3])
     if dropout or not fits or not int16.suits(query, key, value, key.mT):
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=scale)
@@ -22,6 +26,11 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: flo
     if torch.is_grad_enabled() and any(part.requires_grad for part in parts):
         return _Attention.apply(*parts, scale)
     return _forward(parts, scale, False)[0]
+
+
+def _is_quicker_unfused(query: Tensor, key: Tensor) -> bool:
+    """In bfloat16 on a Zen 4, torch's fused form trains three to five times slower."""
+    return query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= _MOST_KEYS_UNFUSED
 
 
 def _heads(tensor: Tensor) -> tuple[np.ndarray, int, int, int, int]:
