@@ -146,6 +146,8 @@ def test_table(tmp_path):
     [
         ("a,x,train,g\nb,x,test,g", "line 3: group 'g' is in both test and train"),
         ("a,nut,,\nb,Nut,,", "line 3: labels 'nut' and 'Nut' differ only in letter case"),
+        ("a,nut,,\nb,nut.,,", "differ only in how they are typed"),
+        ("a,7,,\nb,7.0,,", "differ only in how they are typed"),
         ("a,x,holdout,", "line 2: split is 'holdout'"),
         ("a,x,,\n./a,y,,", "line 3: a is listed before"),
     ],
@@ -187,6 +189,15 @@ def test_scanobjectnn(tmp_path, pattern):
         list_data(tmp_path)
     chosen = listed(tmp_path / "main_split/test_objectdataset.h5")
     assert set(chosen.values()) == {("bin", "train"), ("box", "test")}
+
+
+def test_a_users_hdf5_set_keeps_its_own_labels(tmp_path, caplog):
+    write_set(touch(tmp_path, "loose.xyz") / "train.h5", [0.0, 3.0], mask=np.zeros(2))
+    assert [label for label, _ in listed(tmp_path).values()] == ["0", "3"]
+    assert "loose.xyz" in caplog.text
+    write_set(tmp_path / "train.h5", [1.2, 1.7])
+    with pytest.raises(PointelError, match=r"label 1\.2 is no whole number"):
+        list_data(tmp_path)
 
 
 def test_a_cut_hdf5_file_is_named(tmp_path):

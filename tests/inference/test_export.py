@@ -33,7 +33,7 @@ def test_a_classifier_and_the_manuals_script(trained, cli, tmp_path, monkeypatch
     assert [file.name for file in tmp_path.iterdir()] == ["model.onnx"]
     assert str(Path(pointel.__file__).parent).encode() not in Path("model.onnx").read_bytes()
 
-    np.savetxt("scan.xyz", cloud("disc", 90, 64) * 30 + 1e5)
+    np.savetxt("scan.xyz", [*cloud("disc", 90, 64) * 30 + 1e5, [0, 0, 0], [1e5, 1e5, 1.01e5]])
     page = (Path(__file__).parents[2] / "docs/export.md").read_text()
     script, names = re.search(r"(?s)```python\n(.*?)```", page)[1], {}
     assert "pointel" not in script and "torch" not in script

@@ -12,6 +12,8 @@ import windows
 from helpers import TOY, cloud, json_lines, save, write_classes
 
 import pointel
+from pointel import io
+from pointel.data import preprocess
 from pointel.searching import building, store
 
 
@@ -79,6 +81,16 @@ def test_an_unreadable_file_is_reported_and_kept(folders, update):
     errors = {}
     assert update(folders[1], on_error=errors.__setitem__) == [12, 0, 1]
     assert list(errors) == [str(file)]
+
+
+def test_a_release_that_prepares_differently_mends_the_index(model, folders, tmp_path, monkeypatch):
+    file, index, read = folders[0] / "rod/00.npy", tmp_path / "parts.index", io.read
+    other = save(tmp_path / "other.npy", cloud("disc", 9))
+    monkeypatch.setattr(io, "read", lambda path: read(other if path == str(file) else path))
+    assert pointel.index(model, [], index)["changed"] == 0
+    monkeypatch.setattr(preprocess, "VERSION", preprocess.VERSION + 1)
+    counts = pointel.index(model, folders[1].rename(tmp_path / "renamed"), index)
+    assert (counts["count"], counts["changed"]) == (12, 1)
 
 
 def test_rows_cut_from_an_hdf5_file_are_removed(update, tmp_path):

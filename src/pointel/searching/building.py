@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import ModelConfig
+from pointel.data import preprocess
 from pointel.data.batches import prepared_batches
 from pointel.data.cache import digest, entry_stamps
 from pointel.data.entry import Entry
@@ -189,7 +190,8 @@ def _described(sources: list[Source]) -> list[tuple[Source, Item]]:
             files.setdefault((path, entry.row), (source, entry._replace(name=name, path=path)))
         else:
             others.append((source, Item(source.name, None, None, 0, 0)))
-    stamps = entry_stamps([entry for _, entry in files.values()])
+    # A release that prepares shapes differently reads each file again, and embeds what differs.
+    stamps = [stamp ^ preprocess.VERSION for stamp in entry_stamps([e for _, e in files.values()])]
     return others + [
         (source, Item(source.name, entry.path, entry.row, stamp, 0))
         for (source, entry), stamp in zip(files.values(), stamps)

@@ -31,8 +31,9 @@ def out_of_reach(
         return set()
     parents = map(Path, {os.path.dirname(path) for path in present})  # noqa: PTH120 (speed)
     occupied = {folder for parent in parents for folder in (parent, *parent.parents)}
-    # Renaming a folder keeps the stamps of its files, and copying it does not.
-    renamed = {(item.stamp, item.digest) for item in added}
+    # Renaming a folder keeps the stamps of its files, and copying it does not. A stamp's low byte
+    # also depends on the release.
+    renamed = {(item.stamp >> 8, item.digest) for item in added}
     new_digests = {item.digest for item in added if item.path}
 
     @cache
@@ -48,7 +49,7 @@ def out_of_reach(
 
     def is_gone(item: Item) -> bool:
         file = Path(item.path or "")
-        if (item.stamp, item.digest) in renamed:
+        if (item.stamp >> 8, item.digest) in renamed:
             return True
         was_moved = item.digest in new_digests and is_searched(file.parent)
         return _is_absent(file) and (was_moved or is_plainly_there(file.parent))

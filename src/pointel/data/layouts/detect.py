@@ -72,6 +72,11 @@ def _list_folder(root: Path) -> Listing:
 def _list_benchmark(root: Path, found: walk.Found) -> Listing | None:
     if found.sets and not any("/" in name for name in found.shapes):
         listing = hdf5.list_sets(root, [root / name for name in found.sets])
+        if found.shapes:
+            logger.warning(
+                f"{root} is read as an HDF5 set, without {abridged(found.shapes)}. To use those "
+                "instead, move the HDF5 files out of it"
+            )
         return listing._replace(passed_over=found.shapes + found.ignored)
     if shapenetpart.is_root(root):
         return shapenetpart.list_shapes(root, found.shapes)

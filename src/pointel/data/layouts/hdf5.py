@@ -85,18 +85,30 @@ def _labels(file: Path, source: Any) -> Sequence[str | None]:
         return [None] * count
     if source["label"].size != count:
         raise ValueError(f"it has {source['label'].size:,} labels for {count:,} clouds")
-    ids = source["label"][()].ravel().astype(int).tolist()
+    values = source["label"][()].ravel()
+    if values.dtype.kind == "f" and (fractions := values[values != values.round()]).size:
+        raise ValueError(f"label {fractions[0]:g} is no whole number, so it names no class")
+    ids = values.astype(int).tolist()
     if (listed := file.with_name("shape_names.txt")).is_file():
         names = read_names(listed)
     elif (listed := file.with_name(shapenetpart.NAME_LIST)).is_file():
         names = [line.split()[0] for line in read_names(listed)]
-    elif "objectdataset" in file.name or ("mask" in source and source["data"].shape[1] == 2048):
+    elif _is_scanobjectnn(file, source, ids):
         names = SCANOBJECTNN.split()
     else:
         return [str(i) for i in ids]
-    if strange := {i for i in ids if not 0 <= i < len(names)}:
-        raise ValueError(f"label {min(strange)} is not among the {len(names)} class names")
+    if unnamed := {i for i in ids if not 0 <= i < len(names)}:
+        raise ValueError(f"label {min(unnamed)} is not among the {len(names)} class names")
     return [names[i] for i in ids]
+
+
+def _is_scanobjectnn(file: Path, source: Any, ids: list[int]) -> bool:
+    """Some copies have other file names, and a user's own set may have a `mask` too."""
+    if "objectdataset" in file.name:
+        return True
+    is_alike = "mask" in source and source["data"].shape[1] == 2048
+    in_its_folder = file.absolute().parent.name.startswith("main_split")
+    return is_alike and (in_its_folder or set(ids) == set(range(len(SCANOBJECTNN.split()))))
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
-from pointel.data.entry import SPLIT_NAMES, Entry, Listing
+from pointel.data.entry import SPLIT_NAMES, Entry, Listing, Split
 from pointel.data.layouts.table_paths import Locator, normalised
 from pointel.errors import PointelError
 from pointel.io import read_table
@@ -55,10 +56,13 @@ def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
             split=SPLIT_NAMES.get(split),
             group=row.get("group") or None,
         )
-        if entry.label and spellings.setdefault(entry.label.casefold(), entry.label) != entry.label:
+        if (label := entry.label) and (
+            first := spellings.setdefault(_plain(label), label)
+        ) != label:
+            how = "letter case" if first.casefold() == label.casefold() else "how they are typed"
             raise PointelError(
-                f"{where}: labels {spellings[entry.label.casefold()]!r} and {entry.label!r} differ "
-                "only in letter case; spell one class one way, and give two classes two names"
+                f"{where}: labels {first!r} and {label!r} differ only in {how}; spell one class "
+                "one way, and give two classes two names"
             )
         if entries.setdefault(name, entry) != entry:
             raise PointelError(
@@ -72,9 +76,16 @@ def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
                     f"{where}: group {entry.group!r} is in both {' and '.join(sorted(splits))}; "
                     "keep each group in one split"
                 )
-    of_group = {group: splits.pop() for group, splits in group_splits.items()}
-    listed = [e._replace(split=of_group.get(e.group or "", e.split)) for e in entries.values()]
+    of_group: dict[str | None, Split] = {group: splits.pop() for group, splits in group_splits.items()}
+    listed = [e._replace(split=of_group[e.group]) if e.group in of_group else e for e in entries.values()]
     return sorted(listed, key=lambda entry: entry.name)
+
+
+@lru_cache(4096)
+def _plain(label: str) -> str:
+    """Alike for "nut", "Nut." and full-width letters, and for "7" and "7.0"."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words).rstrip(".\0"))
 
 
 def _names(table: Path, rows: Rows, locator: Locator) -> list[str]:

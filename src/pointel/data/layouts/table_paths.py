@@ -73,22 +73,22 @@ class Locator:
 
     def _existing(self, path: str) -> str | None:
         """Its name, if the path leads to a file. Listing each folder once beats a stat a row."""
-        parent, file = posixpath.split(path)
+        parent, file = path[: (cut := path.rfind("/") + 1)], path[cut:]
         if parent not in self._files_in:
             full, files = Path(self._folder, parent), set()
             with suppress(OSError, ValueError):
                 files = {item.name for item in os.scandir(full) if not walk.is_folder(item)}
             self._files_in[parent] = self._relative(parent) if files else parent, files
         prefix, files = self._files_in[parent]
-        return posixpath.join(prefix, file) if file in files else None
+        return prefix + file if file in files else None
 
     def _relative(self, parent: str) -> str:
-        """A folder as seen from the table's, if it lies within that."""
+        """A folder with its final slash, as seen from the table's if it lies within that."""
         if parent.startswith("..") or Path(parent).is_absolute():
             full = Path(os.path.normpath(Path(self._folder, parent).absolute()))
             for path, root in (full, Path(self._folder).absolute()), (full.resolve(), self._real):
                 if path.is_relative_to(root):
-                    return "/".join(path.relative_to(root).parts)
+                    return "".join(f"{part}/" for part in path.relative_to(root).parts)
         return parent
 
     def _contained(self, path: str) -> list[str]:
@@ -137,7 +137,7 @@ class Locator:
 
     @cached_property
     def _by_end(self) -> dict[Key, list[str]]:
-        names = defaultdict(list)
+        names: dict[Key, list[str]] = defaultdict(list)
         for key, alike in self._by_name.items():
             for start in range(len(key)):
                 names[key[start:]] += alike
