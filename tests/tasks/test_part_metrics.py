@@ -1,5 +1,7 @@
 """Absent parts raise mIoU on ShapeNetPart alone."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -42,3 +44,8 @@ def test_the_scored_data_decides_the_convention(tmp_path, cli):
     assert own["miou_convention"] == "present-parts"
     assert own["instance_miou"] == pytest.approx(np.mean(list(own["per_part_iou"].values())))
     assert benchmark["instance_miou"] == pytest.approx((2 * own["instance_miou"] + 2) / 4)
+
+    metrics = json.loads((run / "metrics.json").read_text())
+    del metrics["test"]["miou_convention"]  # as in a run of format 2
+    (run / "metrics.json").write_text(json.dumps(metrics))
+    assert f"Instance mIoU</span><b>{own['instance_miou']:.1%}" in pointel.report(run).read_text()

@@ -102,8 +102,11 @@ class _Report:
         if isinstance(model.network.encoder, ViewEncoder):
             with self._or_note("The image model's views are left out"):
                 images = gallery.seen_images(model, shapes, self.budget)
-        scores = model.metrics.get("test") or (scored and scored.scores)
-        if scored and not model.metrics.get("test") and len(scored.shapes) < len(shapes.names):
+        stored = model.metrics.get("test")
+        if stored and scored and not model.task.is_current(stored):
+            stored = None
+        scores = stored or (scored and scored.scores)
+        if scored and not stored and len(scored.shapes) < len(shapes.names):
             self.notes.append(
                 f"The scores are of {len(scored.shapes):,} of the {len(shapes.names):,} "
                 f"{shapes.kind} shapes, taken from each class in turn. `pointel eval` scores all."

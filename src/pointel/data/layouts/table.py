@@ -76,8 +76,12 @@ def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
                     f"{where}: group {entry.group!r} is in both {' and '.join(sorted(splits))}; "
                     "keep each group in one split"
                 )
-    of_group: dict[str | None, Split] = {group: splits.pop() for group, splits in group_splits.items()}
-    listed = [e._replace(split=of_group[e.group]) if e.group in of_group else e for e in entries.values()]
+    of_group: dict[str | None, Split] = {
+        group: splits.pop() for group, splits in group_splits.items()
+    }
+    listed = [
+        e._replace(split=of_group[e.group]) if e.group in of_group else e for e in entries.values()
+    ]
     return sorted(listed, key=lambda entry: entry.name)
 
 
