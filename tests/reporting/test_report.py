@@ -141,7 +141,9 @@ def test_a_users_files_are_left_alone(shapes, tmp_path, capsys):
     assert own.read_text() == "mine"
 
 
-def test_a_failed_report_keeps_the_run_and_resume_writes_it(shapes, tmp_path, monkeypatch, capsys):
+def test_a_failed_report_keeps_the_run_and_resume_writes_it(
+    shapes, tmp_path, monkeypatch, capsys, reports
+):
     with monkeypatch.context() as patch:
         patch.setattr(charts, "curves", None)
         pointel.train(shapes, tmp_path, report=True, **BRIEF)

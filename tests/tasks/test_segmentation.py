@@ -146,7 +146,7 @@ def test_a_folder_of_files(run, cli, tmp_path):
         save(tmp_path / "in" / name, mushroom(1)[0])
     (tmp_path / "in/bad.ply").write_text("ply")
     code, text, _ = cli("predict", run, tmp_path / "in", "--out", tmp_path / "out", "--json")
-    assert code == 1 and ["error" in row for row in json_lines(text)] == [False] * 3 + [True]
+    assert code == 1 and ["error" in row for row in json_lines(text)] == [False, False, True, False]
     written = {f.relative_to(tmp_path / "out").as_posix() for f in tmp_path.glob("out/**/*.*")}
     assert written == {"a.ply", "a-2.ply", "deep/b.ply"}
     assert (
