@@ -95,3 +95,19 @@ def glb(tree, buffer):
     chunks = struct.pack("<I4s", len(text), b"JSON") + text
     chunks += struct.pack("<I4s", len(buffer), b"BIN\0") + buffer
     return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
+
+
+def add_view(tree, buffer, data):
+    """The buffer with `data` as its last view. The tree is changed in place."""
+    tree["bufferViews"].append({"buffer": 0, "byteOffset": len(buffer), "byteLength": len(data)})
+    buffer += data + bytes(-len(data) % 4)
+    tree["buffers"][0]["byteLength"] = len(buffer)
+    return buffer
+
+
+def add_attribute(tree, buffer, name, values):
+    tree["meshes"][0]["primitives"][0]["attributes"][name] = len(tree["accessors"])
+    accessor = {"bufferView": len(tree["bufferViews"]), "count": len(values)}
+    accessor["componentType"] = 5121 if values.dtype == np.uint8 else 5126
+    tree["accessors"].append(accessor | {"type": f"VEC{values.shape[1]}"})
+    return add_view(tree, buffer, values.tobytes())

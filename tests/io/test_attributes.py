@@ -22,6 +22,8 @@ def named(names, values):
         ("colour", "diffuse_red diffuse_green diffuse_blue", [1, 0, 0.2], COLOUR),
         ("colour", "rgb", np.uint32([0xFFFF0033]).view("f4"), COLOUR),
         ("colour", "rgba", np.uint32([0x80FF0033]), COLOUR),
+        ("colour", "red green blue", [1.02, 0, 0.2], COLOUR),
+        ("colour", "f_dc_0 f_dc_1 f_dc_2", [9, -9, -0.3 / 0.28209479], COLOUR),
         ("normals", "Nx Ny Nz", [0, 3, -4], NORMAL),
         ("normals", "normal_x normal_y normal_z", [0, 3, -4], NORMAL),
         ("intensity", "scalar_Intensity", [-1613], [[-1613]]),

@@ -1,5 +1,6 @@
 import base64
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -85,6 +86,7 @@ def test_gltf_sparse_points(read_as):
     del tree["accessors"][0]["bufferView"]
     rows = {"bufferView": 1, "componentType": 5125}
     tree["accessors"][0]["sparse"] = {"count": 1, "indices": rows, "values": {"bufferView": 0}}
+    del tree["meshes"][0]["primitives"][0]["indices"]
     shape = read_as(".glb", build.glb(tree, buffer))
     assert shape.points[:, 0].tolist() == [0, 0, 1, 0] and shape.faces is None
 
@@ -92,7 +94,7 @@ def test_gltf_sparse_points(read_as):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"extensionsRequired": ["KHR_draco_mesh_compression"]}, "Draco"),
+        ({"extensionsRequired": ["EXT_meshopt_compression"]}, "meshopt"),
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "node 0 occurs twice"),
     ],
 )
@@ -114,8 +116,76 @@ def test_gltf_buffers_come_only_from_its_own_folder(tmp_path):
         (folder / "shape.gltf").write_text(json.dumps(tree))
         return read(folder / "shape.gltf")
 
-    for uri in "my%20data.bin", "data:;base64," + base64.b64encode(buffer).decode():
+    for uri in "my%20data.bin", "link.bin", "data:;base64," + base64.b64encode(buffer).decode():
         assert read_with(uri).points.tolist() == SQUARE.tolist()
-    for uri in "../outside.bin", "%2e%2e/outside.bin", "link.bin", str(outside), outside.as_uri():
+    for uri in "../outside.bin", "%2e%2e/outside.bin", str(outside), outside.as_uri():
         with pytest.raises(PointelError, match="outside its own folder"):
             read_with(uri)
+
+
+def test_gltf_points_are_those_that_its_indices_name(read_as):
+    shape = read_as(".glb", build.glb(*build.gltf(SQUARE, [3, 1], mode=0)))
+    assert shape.points.tolist() == SQUARE[[3, 1]].tolist()
+
+
+def test_gltf_skinned_mesh_is_placed_by_its_joints_and_not_its_node(read_as):
+    nodes = [{"mesh": 0, "skin": 0, "translation": [99, 0, 0]}, {"translation": [0, 0, 2]}]
+    tree, buffer = build.gltf(SQUARE, [0, 1, 2], nodes=nodes, skins=[{"joints": [1]}])
+    buffer = build.add_attribute(tree, buffer, "JOINTS_0", np.zeros((4, 4), "u1"))
+    buffer = build.add_attribute(tree, buffer, "WEIGHTS_0", np.full((4, 4), 0.25, "f4"))
+    assert_allclose(read_as(".glb", build.glb(tree, buffer)).points, SQUARE + np.array([0, 0, 2]))
+
+
+def test_gltf_draco_is_decoded_or_names_its_extra_or_has_a_fallback(read_as, monkeypatch):
+    packed = pytest.importorskip("DracoPy").encode(SQUARE, np.array([[0, 1, 2], [0, 2, 3]]))
+    tree, buffer = build.gltf(SQUARE, [0, 1, 2, 0, 2, 3])
+    draco = {"bufferView": 2, "attributes": {"POSITION": 0}}
+    tree["meshes"][0]["primitives"][0]["extensions"] = {"KHR_draco_mesh_compression": draco}
+    buffer = build.add_view(tree, buffer, packed)
+    optional = build.glb(tree, buffer)
+    for accessor in tree["accessors"]:
+        del accessor["bufferView"]
+    assert_allclose(area_vectors(read_as(".glb", build.glb(tree, buffer)))[:, 2], [0.5, 0.5])
+    monkeypatch.setitem(sys.modules, "DracoPy", None)
+    assert read_as(".glb", optional).points.tolist() == SQUARE.tolist()
+    with pytest.raises(PointelError, match=r"pip install .pointel\[draco\]"):
+        read_as(".glb", build.glb(tree, buffer))
+
+
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
+@pytest.mark.parametrize("suffix", ["ply", "off", "obj", "stl"])
+def test_other_line_ends_and_decimal_commas(read_as, suffix, ending):
+    points = SQUARE[:3] + 0.25
+    clean = (
+        build.stl(points[None], False)
+        if suffix == "stl"
+        else getattr(build, suffix)(points, [[0, 1, 2]])
+    )
+    shape = read_as(f".{suffix}", clean.replace(b"\n", ending).replace(b".25", b",25"))
+    assert shape.points.tolist() == points.tolist() and shape.faces.tolist() == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("suffix", ["ply", "pcd"])
+def test_binary_data_after_a_header_whose_lines_end_in_cr(read_as, suffix):
+    points = np.frombuffer(b"\n\r\n\r\0\0\xf0?" * 6).reshape(2, 3)
+    is_ply = suffix == "ply"
+    content = (
+        build.ply(points, (), "binary_little_endian") if is_ply else build.pcd(points, "binary")
+    )
+    end = content.index(b"end_header\n" if is_ply else b"DATA binary\n") + 12 - is_ply
+    shape = read_as(f".{suffix}", content[:end].replace(b"\n", b"\r") + content[end:])
+    assert shape.points.tolist() == points.tolist()
+
+
+def test_stl_whose_count_was_never_filled_in(read_as):
+    content = build.stl(SQUARE[[[0, 1, 2], [0, 2, 3]]], True)
+    unfinished = content[:80] + bytes(4) + content[84:]
+    assert len(read_as(".stl", unfinished).faces) == 2
+    with pytest.raises(PointelError, match="damaged"):
+        read_as(".stl", unfinished[:-9])
+
+
+def test_a_compressed_splat_is_named(read_as):
+    header = "ply\nformat ascii 1.0\nelement vertex 1\nproperty uint packed_position\nend_header\n"
+    with pytest.raises(PointelError, match="compressed Gaussian splat"):
+        read_as(".ply", header + "7\n")

@@ -15,12 +15,12 @@ PLY = "ply\nformat {} 1.0\nelement vertex {}\n" + "".join(f"property float {a}\n
 def test_files_that_cannot_be_opened(tmp_path):
     (tmp_path / "folder.ply").mkdir()
     (tmp_path / "empty.ply").touch()
-    (tmp_path / "part.step").write_text("ISO-10303-21;")
+    (tmp_path / "part.dwg").write_text("AC1032")
     causes = {
         "absent.ply": "no such file",
         "folder.ply": "a folder",
         "empty.ply": "is empty",
-        "part.step": "not a known format",
+        "part.dwg": "not a known format",
     }
     for name, cause in causes.items():
         with pytest.raises(PointelError, match=f"^{re.escape(str(tmp_path / name))}: .*{cause}"):

@@ -10,9 +10,11 @@ import numpy as np
 import pye57
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pye57 import libe57
 
+from pointel.data.layouts.detect import list_files
 from pointel.errors import PointelError
-from pointel.io import attribute, from_array, read
+from pointel.io import attribute, from_array, part_labels, read
 
 from .file_builders import SQUARE
 
@@ -156,3 +158,116 @@ def test_numpy_refusals(read_as, suffix, content, message):
 def test_from_array_names_what_it_refuses(array):
     with pytest.raises(PointelError, match=r"^input 3: it"):
         from_array(array, "input 3")
+
+
+def test_laz_from_the_first_laszip(read_as):
+    """It has one chunk, no chunk table, and a chunk size of 0."""
+    cloud = laspy.create(point_format=1)
+    cloud.x, cloud.y, cloud.z = SQUARE.T
+    cloud.write(file := io.BytesIO(), do_compress=True)
+    content = bytearray(file.getvalue())
+    settings, (start,) = (
+        content.index(b"laszip encoded") + 52,
+        struct.unpack_from("<I", content, 96),
+    )
+    struct.pack_into("<H", content, settings, 1)
+    struct.pack_into("<I", content, settings + 12, 0)
+    del content[start : start + 8]
+    assert read_as(".laz", content).points.tolist() == SQUARE.tolist()
+    struct.pack_into("<H", content, settings + 38, 0)
+    with pytest.raises(PointelError, match="old version of LASzip"):
+        read_as(".laz", content)
+
+
+def e57(path, limits, **columns):
+    columns |= dict(zip(["cartesianX", "cartesianY", "cartesianZ"], SQUARE.T))
+    image = libe57.ImageFile(str(path), "w")
+    scans, scan, prototype = libe57.VectorNode(image, True), *map(libe57.StructureNode, [image] * 2)
+    image.root().set("data3D", scans)
+    for group, values in limits.items():
+        scan.set(group, node := libe57.StructureNode(image))
+        for name, value in values.items():
+            node.set(name, libe57.IntegerNode(image, value))
+    arrays = {name: np.array(values, float) for name, values in columns.items()}
+    buffers = libe57.VectorSourceDestBuffer()
+    for name, values in arrays.items():
+        prototype.set(name, libe57.FloatNode(image))
+        buffers.append(libe57.SourceDestBuffer(image, name, values, 4, True, True))
+    points = libe57.CompressedVectorNode(image, prototype, libe57.VectorNode(image, True))
+    scan.set("points", points)
+    scans.append(scan)
+    (writer := points.writer(buffers)).write(4)
+    writer.close()
+    image.close()
+    return read(path)
+
+
+def test_e57_limits_and_invalid_colours(tmp_path):
+    channels = ["colorRed", "colorGreen", "colorBlue"]
+    ends = {"Minimum": 0, "Maximum": 1000}
+    limits = {"colorLimits": {name + end: ends[end] for name in channels for end in ends}}
+    limits["intensityLimits"] = {"intensityMinimum": -2000, "intensityMaximum": 2000}
+    colours = {name: [100, 200, 500, 777] for name in channels}
+    shape = e57(
+        tmp_path / "a.e57",
+        limits,
+        intensity=[-1000, 0, 0, 2000],
+        isColorInvalid=[0, 0, 0, 1],
+        **colours,
+    )
+    assert_allclose(attribute(shape, "colour")[:, 1], [0.1, 0.2, 0.5, 0], atol=1e-6)
+    assert attribute(shape, "intensity").ravel().tolist() == [0.25, 0.5, 0.5, 1]
+    assert shape.fields["intensity"][0] == -1000
+    unseen = e57(tmp_path / "b.e57", limits, isColorInvalid=[1] * 4, **colours)
+    assert attribute(unseen, "colour") is None
+
+
+def test_ptx_scans_are_posed_and_lose_their_fillers(read_as):
+    axes = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n"
+    beams = "0 0 0 0.5\n1 0 0 0.25 255 0 51\n"
+    first = f"2\n1\n{axes}1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n{beams}"
+    second = f"1\n2\n{axes}0 1 0 0\n-1 0 0 0\n0 0 1 0\n10 20 30 1\n{beams}"
+    shape = read_as(".ptx", first + second)
+    assert shape.points.tolist() == [[1, 0, 0], [10, 21, 30]]
+    assert_allclose(attribute(shape, "colour"), [[1, 0, 0.2]] * 2)
+    with pytest.raises(PointelError, match="truncated"):
+        read_as(".ptx", first + second[:-20])
+
+
+def test_camera_frames_are_told_from_stacks_of_clouds(read_as):
+    y, x = np.mgrid[:120, :160] / 100
+    frame = np.dstack([x, y, np.sin(x * y) + 2, 0 * x + 7])
+    for content in (
+        saved(np.save, frame),
+        saved(np.savez, xyz=frame[..., :3], column4=frame[..., 3]),
+    ):
+        shape = read_as(".npz" if content.startswith(b"PK") else ".npy", content)
+        assert_array_equal(shape.points, frame[..., :3].reshape(-1, 3))
+        assert (shape.fields["column4"] == 7).all()
+    with pytest.raises(PointelError, match="120 clouds"):
+        read_as(".npy", saved(np.save, np.random.default_rng(0).normal(size=(120, 160, 3))))
+
+
+def test_kitti_scans_are_told_from_other_bin_files(tmp_path):
+    random = np.random.default_rng(0)
+    scan = np.float32(random.uniform([-40, -40, -2, 0], [40, 40, 1, 1], (600, 4)))
+    files = {
+        "velodyne/kitti.bin": scan,
+        "nuscenes.pcd.bin": np.float32(np.column_stack([scan, np.arange(600) % 32])),
+        "weights.bin": np.float32(random.normal(size=2400)),
+        "indices.bin": np.arange(2400, dtype="u4"),
+        "three.bin": np.float32(random.uniform([10, 0, 0], [20, 5, 1], (800, 3))),
+        "buffer.bin": scan,
+        "buffer.gltf": scan[:1],
+        "labels/kitti.label": np.uint32(np.arange(600) % 2 * 30 + 10 + (5 << 16)),
+    }
+    for name, values in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        values.tofile(tmp_path / name)
+    found = [entry.name for entry in list_files(tmp_path)]
+    assert found == ["buffer.gltf", "nuscenes.pcd.bin", "velodyne/kitti.bin"]
+    for name in found[1:]:
+        assert_array_equal((shape := read(tmp_path / name)).points, scan[:, :3])
+    assert set(part_labels(shape, "a").ids) == {10, 40} and set(shape.fields["instance"]) == {5}
+    with pytest.raises(PointelError, match="not a whole KITTI scan"):
+        read(tmp_path / "weights.bin")

@@ -74,3 +74,39 @@ def test_other_columns_become_fields(read_as):
     assert named["Kind"].tolist() == ["oak, old", "elm"]
     assert named["Size"].tolist() == [0.5, 2]
     assert read_as(".xyz", "1 2 3 4 5\n").fields == {"column4": [4], "column5": [5]}
+
+
+CLOUD = np.random.default_rng(0).uniform(1, 9, (12, 3)).round(3)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{0} {1} {2} {3}"),
+        ("", "{0}.0,{1},{2},{3},7"),
+        ("", "{0}{0}7 {1} {2} {3}"),
+        ("", "P{0};{1};{2};{3}"),
+        (" X Y Z\n", "{0} {1} {2} {3}"),
+        ('"x" "y" "z"\n', '"{0}" {1} {2} {3}'),
+        (",x,y,z\n", "{0},{1},{2},{3}"),
+        (",0,1,2\n", "{0},{1},{2},{3}"),
+        ("0,1,2\n", "{1},{2},{3}"),
+    ],
+)
+def test_a_leading_index_or_name_is_not_x(read_as, header, row):
+    rows = "".join(row.format(index, *point) + "\n" for index, point in enumerate(CLOUD))
+    assert read_as(".txt", header + rows).points.tolist() == CLOUD.tolist()
+
+
+@pytest.mark.parametrize("row", ["{0} {1} {2} {3} {4}", "{0} {2} {3} {4}"])
+def test_leading_whole_numbers_that_could_be_coordinates_are_refused(read_as, row):
+    rows = "".join(
+        row.format(*divmod(index, 4), *point) + "\n" for index, point in enumerate(CLOUD)
+    )
+    with pytest.raises(PointelError, match=r"index or a coordinate.*header"):
+        read_as(".xyz", rows)
+
+
+def test_a_suffix_names_the_columns(read_as):
+    assert list(read_as(".xyzn", "1 2 3 0 0 1\n").fields) == ["nx", "ny", "nz"]
+    assert list(read_as(".XYZRGB", "1 2 3 0 0 1\n").fields) == ["red", "green", "blue"]

@@ -10,6 +10,7 @@ import trimesh
 from pointel.errors import PointelError
 from pointel.io import (
     LABELLED_SUFFIXES,
+    UNLABELLED,
     Shape,
     added_names,
     attribute,
@@ -17,6 +18,7 @@ from pointel.io import (
     read,
     write_labelled,
 )
+from pointel.io.shape import Crs
 
 ROWS = 40
 POINTS = np.random.default_rng(0).normal(size=(ROWS, 3)) + np.array([5e5, 4e6, 100])
@@ -47,7 +49,7 @@ def test_round_trip(written, suffix):
     for name, values in (fields | {"confidence": CONFIDENCE}).items():
         np.testing.assert_array_equal(back.fields[name], values)
         assert suffix == ".csv" or back.fields[name].dtype == values.dtype
-    assert part_labels(back, "out").ids.tolist() == LABELS.tolist()
+    assert back.fields["label"].tolist() == LABELS.tolist()
 
 
 @every_format
@@ -67,7 +69,8 @@ def test_earlier_labels_stay(written, suffix):
     assert added_names(once) == ("predicted_label_2", "predicted_confidence")
     twice = read(written(suffix, once, LABELS + 1))
     for field, shift in [("label", 7), ("predicted_label", 0), ("predicted_label_2", 1)]:
-        assert (part_labels(twice, "out", field=field).ids == LABELS + shift).all()
+        known = LABELS + shift != -1
+        assert (part_labels(twice, "out", field=field).ids == LABELS + shift)[known].all()
 
 
 @every_format
@@ -178,7 +181,48 @@ def test_samples(real_data, tmp_path, subtests, suffix):
             back = read(out)
             slack = 0 if suffix in EXACT else np.ptp(shape.points, axis=0).max() * 1e-9
             np.testing.assert_allclose(back.points, shape.points, rtol=0, atol=slack)
+            assert back.up == shape.up
+            for kind in "colour", "intensity":
+                if (values := attribute(shape, kind)) is not None:
+                    np.testing.assert_allclose(attribute(back, kind), values, atol=1 / 255)
             for key, values in shape.fields.items():
                 kept = back.fields.get(f"original_{key}", back.fields.get(key))
                 np.testing.assert_array_equal(kept, values)
             assert (part_labels(back, name, field=added_names(shape)[0]).ids == labels).all()
+
+
+@every_format
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"rgb": (COLOURS @ [2**16, 2**8, 1] + 255 * 2**24).astype("u4").view("f4")},
+        {"rgba": (COLOURS @ [2**16, 2**8, 1]).astype("u4")},
+        dict(zip(["red", "green", "blue"], COLOURS.T / 255)),
+        dict(zip(["red", "green", "blue"], COLOURS.T.astype("u2") * 257)),
+        dict(zip(["R", "G", "B"], COLOURS.T * 1.0)),
+    ],
+)
+def test_own_colour_is_written_as_viewers_expect_it(written, suffix, fields):
+    back = read(written(suffix, Shape(POINTS, fields=fields)))
+    np.testing.assert_allclose(attribute(back, "colour") * 255, COLOURS, atol=1e-3)
+    if suffix in (".ply", ".las", ".laz"):
+        expected = COLOURS[:, 0] if suffix == ".ply" else COLOURS[:, 0] * np.uint16(257)
+        np.testing.assert_array_equal(back.fields["red"], expected, strict=True)
+
+
+@every_format
+@pytest.mark.parametrize("name", ["intensity", "scalar_Intensity", "reflectance", "column4"])
+@pytest.mark.parametrize("values", [CONFIDENCE, LABELS - 2000.0, LABELS + 1])
+def test_intensity_is_kept(written, suffix, name, values):
+    back = read(written(suffix, Shape(POINTS, fields={name: values})))
+    assert attribute(back, "intensity")[:, 0].tolist() == values.tolist()
+    assert suffix not in (".las", ".laz") or np.ptp(back.fields["intensity"]) >= 300
+
+
+@every_format
+def test_up_axis_units_and_missing_values_are_kept(written, suffix):
+    crs = Crs("projected", 0.3048)
+    shape = Shape(POINTS, fields={"tree": LABELS}, up="y", crs=crs, no_data={"tree": 99})
+    back = read(written(suffix, shape))
+    assert (back.up, back.crs) == ("y", crs) and not any("pointel" in key for key in back.fields)
+    assert part_labels(back, "out", field="tree").ids[:3].tolist() == [-1, UNLABELLED, 199]

@@ -13,7 +13,7 @@ import pytest
 from laspy.vlrs.vlrlist import VLRList
 
 from pointel.errors import PointelError
-from pointel.io import Shape, part_labels, read, write_labelled
+from pointel.io import UNLABELLED, Shape, part_labels, read, write_labelled
 from pointel.io.formats.las import writer
 from pointel.io.labelled import Labelled
 
@@ -157,4 +157,32 @@ def test_samples(real_data, tmp_path):
     for name in names.split():
         path, out = real_data / "formats" / name, tmp_path / "out.laz"
         assert_kept(laspy.read(path), label(read(path), out))
-        assert set(part_labels(read(out), name, field="label").ids) == {-1, 0, 1, 2, 3}
+        assert set(part_labels(read(out), name, field="label").ids) == {UNLABELLED, 0, 1, 2, 3}
+
+
+def test_a_crs_in_geotiff_keys_gets_a_point_format_that_allows_them(tmp_path):
+    data = laspy.read(scan(tmp_path / "in.las", 1))
+    keys = struct.pack("<8H", 1, 1, 0, 1, 3072, 0, 1, 26910)
+    data.header.vlrs = [laspy.VLR("LASF_Projection", 34735, "", keys)]
+    data.write(tmp_path / "in.las")
+    shape = read(tmp_path / "in.las")
+    after = label(replace(shape, points=shape.points + 5), tmp_path / "out.las")
+    assert after.point_format.id == 1 and not after.header.global_encoding.wkt
+    assert after.vlrs[0].record_data_bytes() == keys
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+@pytest.mark.parametrize("fault", ["twice", "stale", "extended", "split"])
+def test_odd_descriptors_are_read_and_written_rightly(tmp_path, fault, suffix):
+    data = laspy.create(point_format=6)
+    data.add_extra_dims([laspy.ExtraBytesParams(name, "u2") for name in ("part", "copy")])
+    data.x = data.y = data.z = data.part = data["copy"] = np.arange(9)
+    own = data.vlrs.extract("ExtraBytesVlr")[0].record_data_bytes()
+    first = own[:192]
+    described = {"twice": [first * 2], "stale": [own + first], "split": [first, own[192:]]}
+    data.vlrs.extend(laspy.VLR("elsewhere", 4, "", each) for each in described.get(fault, []))
+    data.evlrs = VLRList([laspy.VLR("elsewhere", 4, "", own)] * (fault == "extended"))
+    data.write(path := tmp_path / f"in{suffix}")
+    path.write_bytes(path.read_bytes().replace(b"elsewhere", b"LASF_Spec"))
+    assert part_labels(read(path), "in").ids.tolist() == list(range(9))
+    assert label(read(path), tmp_path / "out.laz").part.tolist() == list(range(9))

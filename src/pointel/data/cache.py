@@ -22,7 +22,7 @@ from pointel.data.entry import Entry
 from pointel.data.fingerprint import FINGERPRINT, WAVES
 from pointel.data.loading import prepare_entries
 from pointel.errors import PointelError
-from pointel.io import label_files
+from pointel.io import companion_files, label_files
 from pointel.utils.fs import replacing
 from pointel.utils.logging import logger, progress_bar
 
@@ -201,13 +201,8 @@ def entry_stamps(entries: Sequence[Entry], labelled: bool = False) -> list[int]:
     """A number for each that changes whenever its files do."""
 
     @cache
-    def buffers(folder: Path) -> int:
-        return text_digest(str([file_stamp(str(file)) for file in sorted(folder.rglob("*.bin"))]))
-
-    @cache
     def stamp(path: str) -> str:
-        # A .gltf file keeps its geometry in other files.
-        others = buffers(Path(path).parent) if path.lower().endswith(".gltf") else 0
+        others = [file_stamp(file) for file in companion_files(path)] or 0
         sidecars = [file_stamp(file) for file in label_files(path)] if labelled else ""
         return f"{file_stamp(path)} {others}{sidecars}"
 

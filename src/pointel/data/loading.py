@@ -52,7 +52,9 @@ def prepare_entries(
 
     workers = cpu_count()
     run = partial(_run, preparation=preparation, fingerprinted=fingerprinted, labelling=labelling)
-    with _pool(workers, processes=many or len(entries) >= 4 * _FILES_FOR_PROCESSES) as map_jobs:
+    # A new process would not know a format that the host program has registered.
+    processes = (many or len(entries) >= 4 * _FILES_FOR_PROCESSES) and not io.has_added_formats()
+    with _pool(workers, processes) as map_jobs:
         # In rounds, so that results do not pile up behind a slow consumer.
         at_once = workers * max(4, 1024 * len(jobs) // max(1, len(entries)))
         for start in range(0, len(jobs), at_once):

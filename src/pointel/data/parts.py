@@ -41,11 +41,11 @@ def open_labelled(
     if labelling.field is None:
         for row in _misread(dataset, found):
             found[row] = found[row][:0]
-    bare = [entry.name for entry, ids in zip(dataset.entries, found) if not len(ids)]
-    if len(bare) == len(found):
+    unlabelled = [entry.name for entry, ids in zip(dataset.entries, found) if not len(ids)]
+    if len(unlabelled) == len(found):
         raise PointelError(f"{path}: has no labelled points; {_remedy(dataset)}")
-    if bare:
-        logger.info(f"Left out, as they have no labelled points: {abridged(bare)}")
+    if unlabelled:
+        logger.info(f"Left out, as they have no labelled points: {abridged(unlabelled)}")
     if (count := len(np.unique(np.concatenate(found)))) > MOST_PARTS:
         raise PointelError(
             f"{path}: has {count:,} part ids, past the limit of {MOST_PARTS:,}; if they number "
@@ -89,12 +89,14 @@ def find_parts(
         category = dataset.entries[row].label
         known = dataset.listing.parts.get(category or "", range(0))
         owned[category if by_category else None].update(known, found[row].tolist())
-        names |= {part: f"{category} {place + 1}" for place, part in enumerate(known)}
+        names |= {part: f"{category} {index + 1}" for index, part in enumerate(known)}
     if None in owned and len(owned) > 1:
-        loose = [dataset.entries[row].name for row in rows if dataset.entries[row].label is None]
+        uncategorised = [
+            dataset.entries[row].name for row in rows if dataset.entries[row].label is None
+        ]
         raise PointelError(
-            f"{dataset.path}: some shapes have a category and others none ({abridged(loose)}); "
-            "give each one, or add --no-categories"
+            f"{dataset.path}: some shapes have a category and others none "
+            f"({abridged(uncategorised)}); give each one, or add --no-categories"
         )
     ids = sorted(set().union(*owned.values()))
     if len(ids) < 2:
@@ -102,8 +104,9 @@ def find_parts(
             f"{dataset.path}: its training shapes have only the part {ids[0]}; segmentation needs "
             "two or more. Check --label-field and --unlabelled"
         )
+    names |= _names_in_files(dataset, found, rows)
     if dataset.path != IN_MEMORY:
-        names |= _names(dataset.path if dataset.path.is_dir() else dataset.path.parent)
+        names |= _names_in_table(dataset.path if dataset.path.is_dir() else dataset.path.parent)
     titles = [names.get(part, str(part)) for part in ids]
     titles = [t if titles.count(t) == 1 else f"{t} ({part})" for t, part in zip(titles, ids)]
     categories = {
@@ -115,7 +118,22 @@ def find_parts(
     return titles, Parts(ids=tuple(ids), categories=categories, labelling=dataset.labelling)
 
 
-def _names(folder: Path) -> dict[int, str]:
+def _names_in_files(dataset: Dataset, found: list[np.ndarray], rows: np.ndarray) -> dict[int, str]:
+    """The names of groups or colours. Only a file that brings a new part is read again."""
+    names: dict[int, str] = {}
+    if dataset.labelling is None or dataset.labelling.field is None:
+        return names
+    for row in rows.tolist():
+        if names.keys() >= set(found[row].tolist()):
+            continue
+        shape, labels = read_entry(dataset.entries[row], dataset.labelling)
+        if not (labels and (own := io.part_names(shape, labels))):
+            break
+        names |= own
+    return names
+
+
+def _names_in_table(folder: Path) -> dict[int, str]:
     tables = sorted(file for file in folder.iterdir() if PART_NAMES.fullmatch(file.name))
     if len(tables) > 1:
         raise PointelError(

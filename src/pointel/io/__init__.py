@@ -5,18 +5,19 @@ from pointel.io.checks import MAX_FACES, MAX_POINTS
 from pointel.io.formats.npy import from_array
 from pointel.io.geodesy import to_cartesian
 from pointel.io.image import IMAGE_SUFFIXES, MAX_PIXELS, read_image
-from pointel.io.label_fields import passed_over, possible_labels
+from pointel.io.label_fields import passed_over
 from pointel.io.labelled import Labelled
-from pointel.io.labels import UNLABELLED, PartLabels, label_files, part_labels
+from pointel.io.labels import PartLabels, label_files, part_labels, part_names, possible_labels
 from pointel.io.registry import (
     LABELLED_SUFFIXES,
     SUFFIXES,
     companion_files,
+    has_added_formats,
     is_shape_file,
     read,
     register_format,
 )
-from pointel.io.shape import Axis, Shape
+from pointel.io.shape import UNLABELLED, Axis, Shape
 from pointel.io.table import read_table
 from pointel.io.writing import added_names, write_labelled
 
@@ -36,9 +37,11 @@ __all__ = [
     "attribute",
     "companion_files",
     "from_array",
+    "has_added_formats",
     "is_shape_file",
     "label_files",
     "part_labels",
+    "part_names",
     "passed_over",
     "possible_labels",
     "read",

@@ -4,50 +4,59 @@ from typing import Literal
 
 import numpy as np
 
-from pointel.io.columns import field_key, numbered, plain
+from pointel.io.colour import CHANNEL_NAMES, in_unit_range, stored_colour, surface_colour
+from pointel.io.columns import field_key, numbered, numeric_by_name
 from pointel.io.shape import Shape
 
 Kind = Literal["colour", "normals", "intensity"]
 # Each is a set of names as `plain` gives them, without CloudCompare's "scalar_".
 SPELLINGS = {
-    "colour": [
-        *(f"{prefix}red {prefix}green {prefix}blue" for prefix in ("", "diffuse", "color")),
-        "r g b",
-        "rf gf bf",
-        *(f"{key}0 {key}1 {key}2" for key in ("rgb", "color", "colors", "colour", "colours")),
-    ],
+    "colour": CHANNEL_NAMES,
     "normals": [
         *(f"{prefix}x {prefix}y {prefix}z" for prefix in ("n", "normal", "nornormal")),
         *(f"{key}0 {key}1 {key}2" for key in ("normal", "normals")),
     ],
-    "intensity": ["intensity", "intensities", "reflectance", "reflectivity", "remission", "i"],
+    "intensity": [
+        "normalisedintensity",  # E57's, within the limits that the scan declares
+        "originalintensity",  # in a labelled LAS file, whose own dimension could not hold it
+        *("intensity", "intensities", "reflectance", "reflectivity", "remission", "i", "strength"),
+    ],
 }
 
 
 def attribute(shape: Shape, kind: Kind) -> np.ndarray | None:
-    """Float32 colour [N, 3] in 0..1, unit normals [N, 3] or raw intensity [N, 1], if it has them.
+    """A shape's colour, normals or intensity, whatever its file calls them.
 
-    A value that is not finite, or a normal without length, comes back as zeros.
+    Returns:
+        Float32 colour [N, 3] in 0..1, unit normals [N, 3] or intensity [N, 1], or None if the shape
+        has none. A value that is not finite, or a normal without length, comes back as zeros.
     """
     with np.errstate(all="ignore"):
-        found = _named(shape, kind)
+        found = stored_colour(shape.fields) if kind == "colour" else _named(shape, kind)
         if found is None:
             found = _by_position(shape).get(kind)
+        if kind == "colour":
+            return _colour(shape, found)
         if found is None:
             return None
         values = np.nan_to_num(found.astype(np.float32), posinf=0, neginf=0)
         if kind == "intensity":
             return values
-        # LAS has room for 16-bit colour, and many tools for normals, whether or not there are any.
-        if not values.any() and (kind == "normals" or found.dtype == np.uint16):
+        if not values.any():  # many tools write normals whether or not there are any
             return None
-        if kind == "normals":
-            lengths = np.linalg.norm(values, axis=1, keepdims=True)
-            return values / np.where(lengths > 0, lengths, np.float32(1))
-        # The type does not tell the range: LAS often holds 8-bit colour in its 16 bits.
-        top = values.max()
-        white = 1 if top <= 1.001 and found.dtype.kind == "f" else 255 if top <= 255 else 65_535
-        return np.clip(values / white, 0, 1)
+        lengths = np.linalg.norm(values, axis=1, keepdims=True)
+        return values / np.where(lengths > 0, lengths, np.float32(1))
+
+
+def _colour(shape: Shape, stored: np.ndarray | None) -> np.ndarray | None:
+    # LAS has room for 16-bit colour, and E57 may flag all of it invalid.
+    if stored is None or (stored.dtype == np.uint16 and not stored.any()) or np.isnan(stored).all():
+        return surface_colour(shape)
+    colour = in_unit_range(stored)
+    if shape.faces is not None and colour.min() == 1:  # white vertices let a texture show
+        surface = surface_colour(shape)
+        return colour if surface is None else surface
+    return colour
 
 
 def withheld(shape: Shape) -> np.ndarray | None:
@@ -64,19 +73,11 @@ def withheld(shape: Shape) -> np.ndarray | None:
 
 
 def _named(shape: Shape, kind: Kind) -> np.ndarray | None:
-    fields = {
-        plain(name).removeprefix("scalar"): values
-        for name, values in shape.fields.items()
-        if values.dtype.kind in "fiu"
-    }
+    fields = numeric_by_name(shape.fields)
     for names in map(str.split, SPELLINGS[kind]):
         if all(name in fields for name in names):
             return np.column_stack([fields[name] for name in names])
-    packed = fields.get("rgb", fields.get("rgba"))
-    if kind != "colour" or packed is None:
-        return None
-    bits = packed.astype(np.float32).view(np.uint32) if packed.dtype.kind == "f" else packed
-    return (bits.astype(np.uint32)[:, None] >> [16, 8, 0]).astype(np.uint8)
+    return None
 
 
 def _by_position(shape: Shape) -> dict[str, np.ndarray]:
@@ -115,5 +116,8 @@ def are_normals(values: np.ndarray) -> bool:
 
 
 def are_colours(values: np.ndarray) -> bool:
-    top = 255 if (values % 1 == 0).all() else 1
-    return len(values) > 0 and bool(values.min() >= 0 and values.max() <= top)
+    if len(values) == 0 or values.min() < 0:
+        return False
+    if (values % 1 == 0).all():
+        return bool(values.max() <= 255)
+    return bool(values.max() <= 1.1 and np.mean(values > 1) < 0.05)  # a few may overshoot

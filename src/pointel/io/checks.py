@@ -1,10 +1,12 @@
 """The limits and refusals that all readers share."""
 
+import importlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -41,6 +43,16 @@ def check_exact(declared: int, held: int, things: str) -> None:
     check_complete(declared, held, things)
     if held > declared:
         raise damaged(f"it declares {declared:,} {things} but holds {held:,}")
+
+
+def import_extra(module: str, extra: str, subject: str) -> ModuleType:
+    """A library that only an optional extra of pointel installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise PointelError(
+            f'{subject} is read with {module}. Install it with: pip install "pointel[{extra}]"'
+        ) from error
 
 
 @contextmanager

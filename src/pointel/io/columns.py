@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from pointel.errors import PointelError
 from pointel.io.shape import Crs, Shape
 
 RGBA = ("red", "green", "blue", "alpha")
+RGB = RGBA[:3]
 NORMALS = ("nx", "ny", "nz")
 UNIT = re.compile(r"\s*(\([^()]*\)|\[[^][]*\])")
 AXIS_SPELLINGS = [
@@ -26,6 +28,7 @@ GEOGRAPHIC_SPELLINGS = [
 BLOCK_ROWS = 16_384
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """A column's name without letter case, punctuation or a bracketed unit."""
     return re.sub(r"[\W_]+", "", UNIT.sub("", name)).casefold()
@@ -34,6 +37,15 @@ def plain(name: str) -> str:
 def field_key(name: str) -> str:
     """What stays of a field's name when it passes through CloudCompare or another format."""
     return re.sub(r"[\W_]+", "", re.sub(r"(?i)^scalar[_ ]", "", name)).casefold() or name
+
+
+def numeric_by_name(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The fields of numbers, by their plain names without CloudCompare's "scalar_"."""
+    return {
+        plain(name).removeprefix("scalar"): values
+        for name, values in fields.items()
+        if values.dtype.kind in "fiu"
+    }
 
 
 def axis_names(names: Iterable[str]) -> list[str | None]:
@@ -110,12 +122,19 @@ def merge(parts: Sequence[Shape]) -> Shape:
     """The parts one after another, with the fields that all of them have."""
     if not parts:
         return Shape(np.empty((0, 3)))
+    if len(parts) == 1:
+        return parts[0]
     starts = np.cumsum([0, *(len(part.points) for part in parts)])
     faces = [part.faces + start for part, start in zip(parts, starts) if part.faces is not None]
-    shared = [name for name in parts[0].fields if all(name in part.fields for part in parts)]
     return Shape(
         joined([part.points for part in parts]),
         joined(faces) if faces else None,
-        {name: joined([part.fields[name] for part in parts]) for name in shared},
+        _shared([part.fields for part in parts]),
+        _shared([part.face_fields for part in parts if part.faces is not None]),
         up=parts[0].up,
     )
+
+
+def _shared(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    names = [name for first in tables[:1] for name in first if all(name in t for t in tables)]
+    return {name: joined([table[name] for table in tables]) for name in names}

@@ -7,7 +7,7 @@ import numpy as np
 
 from pointel.io.attributes import SPELLINGS, are_colours, are_normals
 from pointel.io.columns import plain
-from pointel.io.shape import Shape
+from pointel.io.shape import GROUP, Shape
 
 LABEL_WORD = re.compile(
     r"(sem|semantic|part|class|gt)?"
@@ -65,12 +65,14 @@ def candidates(shape: Shape) -> list[Field]:
 
     A constant field counts like any other, so that all files of a set give the same answer.
     """
-    fields = all_fields(shape)
+    fields = [each for each in all_fields(shape) if not _is_copy(each, shape)]
     named = [each for each in fields if _is_named(each.name)]
     numeric = [each for each in named if each.values.dtype.kind in "biuf"]
     if classified := [each for each in numeric if not _is_unclassified(each)]:
         return classified
     taken = _positional(shape) | {each.name for each in named}
+    if shape.group_names:  # most meshes have some, so they are labels only when asked for
+        taken.add(GROUP)
     others = [
         each
         for each in fields
@@ -95,16 +97,23 @@ def passed_over(shape: Shape, chosen: str) -> list[str]:
     return [each.name for each in others if _looks_like_ids(each, SAMPLE_ROWS)]
 
 
-def possible_labels(shape: Shape) -> list[str]:
-    """What `--label-field` could name in this shape: the fields of whole numbers that vary."""
+def varying_fields(shape: Shape) -> list[Field]:
+    """The fields of whole numbers that vary, other than colour, normals and intensity."""
     return [
-        each.name
+        each
         for each in all_fields(shape)
         if each.values.dtype.kind in "biuf"
         and _bare(each.name) not in KNOWN
         and len(values := np.unique(each.known()[~np.isnan(each.known())])) > 1
         and (values == np.rint(values)).all()
     ]
+
+
+def _is_copy(field: Field, shape: Shape) -> bool:
+    """Whether it is a field that was saved twice, and numbered by its reader."""
+    name, _, number = field.name.rpartition("_")
+    first = shape.fields.get(name) if number.isdecimal() else None
+    return first is not None and first.tobytes() == field.values.tobytes()
 
 
 def _bare(name: str) -> str:

@@ -8,13 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pointel.errors import PointelError
-from pointel.io.columns import field_key
+from pointel.io.attributes import attribute
+from pointel.io.colour import CHANNEL_NAMES, as_bytes
+from pointel.io.columns import RGB, RGBA, field_key
 from pointel.io.shape import Shape
 
 Columns = dict[str, np.ndarray]
 
 
 class Labelled(NamedTuple):
+    """A shape with its new labels, as a format's writer receives it."""
+
     shape: Shape
     fields: Columns  # all that is written for each point but its coordinates, in order
     face_fields: Columns
@@ -26,6 +30,39 @@ class Labelled(NamedTuple):
     def legend(self) -> str:
         names = {str(part): name for part, name in self.names.items()}
         return json.dumps({"field": self.label, "unlabelled": self.unlabelled, "names": names})
+
+    def with_rgb(self, dtype: type[np.uint8 | np.uint16] = np.uint8) -> Columns:
+        """The fields, with the colour as `red`, `green` and `blue` over the whole of this type."""
+        if self.is_coloured:
+            scale = dtype(np.iinfo(dtype).max // 255)
+            return self.fields | {name: self.fields[name] * scale for name in RGB}
+        if (colour := attribute(self.shape, "colour")) is None:
+            return dict(self.fields)
+        scaled = as_bytes(colour) if dtype == np.uint8 else np.rint(colour * 65_535).astype(dtype)
+        channels = dict(zip(RGB, scaled.T))
+        if all(np.array_equal(self.fields.get(n, []), channels[n]) for n in RGB):
+            return self.fields | channels
+        return channels | uncoloured(self.fields)
+
+    def with_plain_colour(self) -> Columns:
+        """The fields, with a colour that is packed or on the surface also as three channels."""
+        has_channels = _channel_names(self.fields) or "column6" in self.fields
+        return dict(self.fields) if has_channels else self.with_rgb()
+
+
+def _channel_names(columns: Columns) -> set[str]:
+    keys = set(map(field_key, columns))
+    return {key for names in map(str.split, CHANNEL_NAMES) if keys >= {*names} for key in names}
+
+
+def uncoloured(columns: Columns) -> Columns:
+    """With whatever a viewer would show as colour under another name."""
+    shown = {*RGBA, "rgb", "rgba", *_channel_names(columns)}
+    result: Columns = {}
+    for name, values in columns.items():
+        is_shown = field_key(name) in shown
+        result[free_name(name, "original", [*columns, *result]) if is_shown else name] = values
+    return result
 
 
 def free_name(name: str, prefix: str, taken: Iterable[str]) -> str:

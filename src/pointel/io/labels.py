@@ -14,10 +14,10 @@ from pointel.errors import PointelError
 from pointel.io.checks import opening
 from pointel.io.columns import field_key
 from pointel.io.formats.text.reader import MISSING
-from pointel.io.label_fields import Field, all_fields, candidates
-from pointel.io.shape import PolygonSource, Shape
+from pointel.io.label_fields import Field, all_fields, candidates, varying_fields
+from pointel.io.painted import COLOUR, colour_ids, group_ids, name_id, part_name
+from pointel.io.shape import GROUP, UNLABELLED, PolygonSource, Shape
 
-UNLABELLED = int(np.iinfo(np.int64).min)
 SEG = ".seg"
 SEG_SPELLINGS = ["".join(letters) for letters in product(".", "sS", "eE", "gG")]
 EXACT_FLOATS = 2**53  # from here on, a float may be a neighbouring id after rounding
@@ -39,6 +39,7 @@ def part_labels(
     Args:
         name: what messages call the shape.
         path: the shape's file, beside which a `.seg` file is looked for.
+        field: a field's name, ".seg", "group" for named groups or nodes, or "colour" for paint.
 
     Raises:
         PointelError: if `field` is missing, several could be meant, or the values are not ids.
@@ -47,6 +48,8 @@ def part_labels(
         with opening(files[0]) as file:
             return _read_seg(file, shape, name)
     try:
+        if _means_colour(shape, field) and (painted := colour_ids(shape)):
+            return PartLabels(*painted, COLOUR)
         found = candidates(shape) if field is None else _matching(shape, field)
         if len(found) > 1:
             raise PointelError(
@@ -57,7 +60,9 @@ def part_labels(
             return None
         key, values, on_faces, no_data = found[0]
         holder = f"its field {key!r}"
-        if no_data is None:
+        if key == GROUP and shape.group_names:
+            ids = group_ids(shape, values.astype(np.intp))
+        elif no_data is None:
             ids = _ids(values, holder)
         else:
             missing = values == no_data
@@ -65,6 +70,31 @@ def part_labels(
         return PartLabels(ids, on_faces, _spelled(found[0], shape))
     except PointelError as error:
         raise PointelError(f"{name}: {error}") from None
+
+
+def part_names(shape: Shape, labels: PartLabels) -> dict[int, str]:
+    """The names that the shape itself gives to the ids in `labels`: its groups' or its colours'."""
+    if labels.field == GROUP:
+        return {name_id(name): name for name in map(part_name, shape.group_names) if name}
+    if labels.field == COLOUR and _means_colour(shape, COLOUR):
+        return {part: f"#{part:06x}" for part in np.unique(labels.ids).tolist() if part >= 0}
+    return {}
+
+
+def possible_labels(shape: Shape) -> list[str]:
+    """What `--label-field` could name to get several parts from this shape."""
+    names = [_spelled(each, shape) for each in varying_fields(shape)]
+    with suppress(PointelError):
+        if (painted := colour_ids(shape)) and painted[0].min() < painted[0].max():
+            names.append(COLOUR)
+    return names
+
+
+def _means_colour(shape: Shape, field: str | None) -> bool:
+    """Whether `field` asks for painted colours, and no field of the shape is so called."""
+    if field is None or field.lower() not in ("colour", "colours", "color", "colors"):
+        return False
+    return all(field_key(each.name) != field.lower() for each in all_fields(shape))
 
 
 def label_files(path: str) -> list[str]:

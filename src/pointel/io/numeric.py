@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import numpy as np
 
@@ -31,7 +33,12 @@ def parse_table(text: bytes | memoryview, separator: str | None = None) -> np.nd
 
 
 def parse_rows(text: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """All the numbers in lines of any length, and how many each line that is not blank has."""
+    """All the numbers in lines of any length, and how many each line that is not blank has.
+
+    Blanks separate them, so a comma is a decimal mark, as programs in many locales write it.
+    """
+    if b"," in text:
+        text = text.replace(b",", b".")
     try:
         table = parse_table(text)
         return table.ravel(), np.full(len(table), table.shape[1])
@@ -62,6 +69,22 @@ def as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def unix_lines(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def header_lines(file: BinaryIO) -> Iterator[bytes]:
+    """Lines that may be followed by binary data, so that the file is always left just after one.
+
+    The first line tells whether they end in CR alone, as some CAD programs write them.
+    """
+    start = file.read(256)
+    file.seek(0)
+    if not re.match(rb"[^\r\n]*\r[^\r\n]", start):
+        yield from iter(file.readline, b"")
+        return
+    while block := file.read(4096):
+        line, _, rest = block.partition(b"\r")
+        file.seek(-len(rest), io.SEEK_CUR)
+        yield line
 
 
 class Lines:

@@ -14,9 +14,10 @@ import numpy as np
 
 from pointel.errors import PointelError
 from pointel.io.columns import NORMALS, RGBA, flattened, merge
-from pointel.io.formats.las.reader import decoded, tail_start
+from pointel.io.formats.las.reader import decoded, read_stream
 from pointel.io.formats.npy import from_array
-from pointel.io.shape import LasSource, Shape
+from pointel.io.placement import transformed
+from pointel.io.shape import Shape
 
 
 # For type checkers, each library's objects are known by a member that they have.
@@ -87,12 +88,7 @@ def _from_laspy(data: Any) -> Shape:
     # Through the file's bytes, so that labelled output keeps the header and its coordinate system.
     buffer = BytesIO()
     data.write(buffer, do_compress=False)
-    stored = buffer.getvalue()
-    header = laspy.LasHeader.read_from(BytesIO(stored))
-    start, end = header.offset_to_point_data, tail_start(header) or len(stored)
-    records = np.frombuffer(stored, header.point_format.dtype(), header.point_count, start).copy()
-    source = LasSource(stored[:start], records, stored[end:])
-    return replace(decoded(header, records), source=source)
+    return read_stream(buffer)
 
 
 def _from_trimesh(geometry: Any) -> Shape:
@@ -110,22 +106,8 @@ def _from_scene(scene: Any) -> Shape:
     for node in scene.graph.nodes_geometry:
         transform, name = scene.graph[node]
         if _is_trimesh(scene.geometry[name]):  # not lines or voxels
-            parts.append(_transformed(_from_geometry(scene.geometry[name]), transform))
-    shape = merge(parts)
-    meshes = [part.face_fields for part in parts if part.faces is not None]
-    shared = [name for name in (meshes or [{}])[0] if all(name in mesh for mesh in meshes)]
-    return replace(shape, face_fields={n: np.concatenate([m[n] for m in meshes]) for n in shared})
-
-
-def _transformed(shape: Shape, transform: np.ndarray) -> Shape:
-    linear, fields, faces = transform[:3, :3], dict(shape.fields), shape.faces
-    if all(name in fields for name in NORMALS):
-        normals = np.column_stack([fields[name] for name in NORMALS]) @ np.linalg.pinv(linear)
-        fields |= dict(zip(NORMALS, normals.T))
-    if faces is not None and np.linalg.det(linear) < 0:  # a mirror turns faces inside out
-        faces = faces[:, ::-1]
-    points = shape.points @ linear.T + transform[:3, 3]
-    return replace(shape, points=points, faces=faces, fields=fields)
+            parts.append(transformed(_from_geometry(scene.geometry[name]), transform))
+    return merge(parts)
 
 
 def _from_geometry(geometry: Any) -> Shape:

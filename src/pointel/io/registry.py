@@ -53,6 +53,12 @@ def register_format(
             WRITERS[suffix] = write
 
 
+def has_added_formats() -> bool:
+    """Whether any reader comes from outside this package."""
+    modules = (getattr(each.read, "__module__", "") for each in FORMATS.values())
+    return not all(module.startswith("pointel.io.") for module in modules)
+
+
 def is_shape_file(path: str) -> bool:
     """Whether a file that was found in a folder is a shape. Most suffixes settle it unopened."""
     found = _format_of(path)

@@ -1,11 +1,15 @@
 """The one container for a cloud or a mesh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 Axis = Literal["x", "y", "z"]
+UNLABELLED = int(np.iinfo(np.int64).min)  # the part id of a row without a label
+GROUP = "group"  # the field that numbers a file's groups, nodes or the parts of its assembly
 
 
 class LasSource(NamedTuple):
@@ -50,6 +54,9 @@ class Shape:
         path: the file that it was read from.
         crs: the kind of coordinates that the file declares, if it does.
         no_data: for each field that declares one, the value that stands for "missing".
+        group_names: the name of each value of the `group` field, which may be empty or repeat.
+        read_materials: given `path`, the colour of each triangle's corners, [F, 3, 3] in 0..1.
+            Textures are slow to load, so it is called only when colour is needed.
     """
 
     points: np.ndarray
@@ -61,3 +68,5 @@ class Shape:
     path: str | None = None
     crs: Crs | None = None
     no_data: dict[str, float] = field(default_factory=dict)
+    group_names: tuple[str, ...] = field(default=(), repr=False)
+    read_materials: Callable[[Path], np.ndarray | None] | None = field(default=None, repr=False)

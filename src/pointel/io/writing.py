@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pointel.errors import PointelError
-from pointel.io.attributes import SPELLINGS
-from pointel.io.columns import RGBA, field_key
-from pointel.io.labelled import Columns, Labelled, free_name
+from pointel.io.columns import RGBA
+from pointel.io.labelled import Columns, Labelled, free_name, holds, uncoloured
 from pointel.io.registry import WRITERS
 from pointel.io.shape import Shape
 from pointel.utils.fs import replacing
@@ -53,11 +52,11 @@ def write_labelled(
                 f"{out}: {key!r} has the shape {list(values.shape)}. "
                 f"Give {list(size)}, a row for each point."
             )
-    fields, face_fields = dict(shape.fields), dict(shape.face_fields)
+    fields, face_fields = _missing_as_nan(shape), dict(shape.face_fields)
     if colours is not None:
         # First, because CloudCompare takes the first name that contains "red" for the colour.
-        fields = dict(zip(RGBA, colours.astype(np.uint8, copy=False).T)) | _uncoloured(fields)
-        face_fields = _uncoloured(face_fields)
+        fields = dict(zip(RGBA, colours.astype(np.uint8, copy=False).T)) | uncoloured(fields)
+        face_fields = uncoloured(face_fields)
     label_name, confidence_name = added_names(shape)
     fields[label_name] = labels.astype(np.int64, copy=False)
     fields[confidence_name] = confidence.astype(np.float32, copy=False)
@@ -78,13 +77,11 @@ def added_names(shape: Shape) -> tuple[str, str]:
     return free_name("label", "predicted", taken), free_name("confidence", "predicted", taken)
 
 
-def _uncoloured(columns: Columns) -> Columns:
-    """With whatever a viewer would show as colour under another name."""
-    keys = set(map(field_key, columns))
-    triples = [names for names in map(str.split, SPELLINGS["colour"]) if keys.issuperset(names)]
-    shown = {*RGBA, "rgb", "rgba"}.union(*triples)
-    result: Columns = {}
-    for name, values in columns.items():
-        is_shown = field_key(name) in shown
-        result[free_name(name, "original", [*columns, *result]) if is_shown else name] = values
-    return result
+def _missing_as_nan(shape: Shape) -> Columns:
+    """The fields with NaN for their no-data values, which only LAS could declare."""
+    fields = dict(shape.fields)
+    for name in shape.no_data.keys() & fields.keys():
+        missing = fields[name] == shape.no_data[name]
+        if missing.any() and holds("f8", fields[name][~missing]):
+            fields[name] = np.where(missing, np.nan, fields[name])
+    return fields

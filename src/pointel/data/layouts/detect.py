@@ -7,7 +7,7 @@ from pathlib import Path
 from pointel import io
 from pointel.data.entry import IN_MEMORY, SPLIT_NAMES, Entry, Listing, listing_in_memory
 from pointel.data.layouts import folder as folder_layout
-from pointel.data.layouts import hdf5, shapenetpart, walk
+from pointel.data.layouts import hdf5, pointcept, shapenetpart, walk
 from pointel.data.layouts.folder_table import warn_of_unused_tables, with_table
 from pointel.data.layouts.name_list import read_names
 from pointel.data.layouts.table import TABLE_SUFFIXES, list_table
@@ -80,6 +80,8 @@ def _list_benchmark(root: Path, found: walk.Found) -> Listing | None:
         return listing._replace(passed_over=found.shapes + found.ignored)
     if shapenetpart.is_root(root):
         return shapenetpart.list_shapes(root, found.shapes)
+    if pointcept.is_layout(root, found):
+        return pointcept.list_shapes(root, found)
     if _is_shapenet_render(root):
         return _list_shapenet_render(root, found)
     if name := _resampled_name(root):

@@ -41,17 +41,17 @@ def find(root: Path) -> Found:
     found, texts = Found([], [], [], [], []), defaultdict(list)
     for name in _walk(root):
         kind = suffix(name)
-        if kind == ".seg" or PART_NAMES.fullmatch(name):  # read with the shapes that they label
+        if kind in (".seg", ".label") or PART_NAMES.fullmatch(name):  # read with their shapes
             continue
         if name.endswith("/"):
             found.folders.append(name)
         elif kind in _PROSE_SUFFIXES and not _PROSE_NAME.fullmatch(name.rpartition("/")[2]):
             texts[name.count("/"), kind].append(name)
-        elif kind in io.SUFFIXES and kind not in _PROSE_SUFFIXES:
+        elif kind not in _PROSE_SUFFIXES and io.is_shape_file(f"{root}/{name}"):
             found.shapes.append(name)
         elif kind in hdf5.SUFFIXES:
             found.sets.append(name)
-        else:
+        elif kind != ".npy":  # which is a field of the shape beside it
             (found.pictures if kind in io.IMAGE_SUFFIXES else found.ignored).append(name)
     others = Counter(name.count("/") for name in found.shapes)
     for (depth, _), names in texts.items():
@@ -78,7 +78,7 @@ def holds_shapes(folder: Path) -> bool:
     return any(
         bool(first_lines(folder / name)) and holds_numbers(folder / name)
         if suffix(name) in _PROSE_SUFFIXES
-        else suffix(name) in io.SUFFIXES | hdf5.SUFFIXES
+        else suffix(name) in hdf5.SUFFIXES or io.is_shape_file(f"{folder}/{name}")
         for name in names
     )
 

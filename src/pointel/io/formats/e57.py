@@ -1,20 +1,31 @@
 """E57 through libE57Format. pye57's `read_scan` cannot read 16-bit colour or normals, and takes a
 pose's parts by position where the format names them."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pointel.io.checks import check_complete, check_limits, damaged
-from pointel.io.columns import joined, merge, stack
+from pointel.io.colour import in_unit_range
+from pointel.io.columns import RGB, joined, merge, stack
 from pointel.io.placement import rotation_matrix
 from pointel.io.shape import Shape
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
 NORMALS = ("nor:normalX", "nor:normalY", "nor:normalZ")
+COLOUR = ("colorRed", "colorGreen", "colorBlue")
+# Where a scan declares each field's range, and the flag of its invalid values.
+LIMITED = dict.fromkeys(COLOUR, ("colorLimits", "isColorInvalid"))
+LIMITED["intensity"] = ("intensityLimits", "isIntensityInvalid")
 BLOCK_ROWS = 1_000_000
+
+
+class Scan(NamedTuple):
+    shape: Shape
+    limits: dict[str, tuple[float, float] | None]
 
 
 def read_e57(path: Path) -> Shape:
@@ -31,13 +42,17 @@ def read_e57(path: Path) -> Shape:
         scans = [listed[index] for index in range(listed.childCount())]
         counts = [scan["points"].childCount() for scan in scans]
         check_limits(sum(counts))
-        return merge([_read_scan(image, scan) for scan, count in zip(scans, counts) if count])
+        parts = [_read_scan(image, scan) for scan, count in zip(scans, counts) if count]
+        _add_normalised(parts, COLOUR, RGB)
+        _add_normalised(parts, ["intensity"], ["normalised_intensity"])
+        return merge([part.shape for part in parts])
     finally:
         image.close()
 
 
-def _read_scan(image: Any, scan: Any) -> Shape:
+def _read_scan(image: Any, scan: Any) -> Scan:
     fields = _read_columns(image, scan["points"])
+    limits = {name: _limits(scan, name, fields[name]) for name in LIMITED if name in fields}
     if all(name in fields for name in CARTESIAN):
         invalid = fields.pop("cartesianInvalidState", None)
         points = stack([fields.pop(name) for name in CARTESIAN])
@@ -49,7 +64,7 @@ def _read_scan(image: Any, scan: Any) -> Shape:
             [level * np.cos(azimuth), level * np.sin(azimuth), distance * np.sin(elevation)]
         )
     # Beams that hit nothing are flagged or, by some scanners, only left at the scan's origin.
-    missed = at_origin(points)
+    missed = _at_origin(points)
     if invalid is not None:
         missed |= invalid != 0
     if missed.any():
@@ -62,10 +77,44 @@ def _read_scan(image: Any, scan: Any) -> Shape:
             fields.update(zip(NORMALS, rotation @ [fields[name] for name in NORMALS]))
     if scan.isDefined("pose/translation"):
         points += [scan["pose"]["translation"][axis].value() for axis in "xyz"]
-    return Shape(points, fields=fields)
+    return Scan(Shape(points, fields=fields), limits)
 
 
-def at_origin(points: np.ndarray) -> np.ndarray:
+def _limits(scan: Any, name: str, values: np.ndarray) -> tuple[float, float] | None:
+    """The range that the sensor can give for this field, if the scan declares a credible one."""
+    paths = [f"{LIMITED[name][0]}/{name}{end}" for end in ("Minimum", "Maximum")]
+    if not all(scan.isDefined(path) for path in paths):
+        return None
+    nodes = [scan[path.partition("/")[0]][path.partition("/")[2]] for path in paths]
+    low, high = (getattr(node, "scaledValue", node.value)() for node in nodes)
+    least, most, slack = np.nanmin(values), np.nanmax(values), 1e-6 * (high - low)
+    # Some programs declare the intensities that occur, which says nothing about the sensor.
+    is_own_range = name == "intensity" and max(abs(least - low), abs(most - high)) <= slack
+    is_within = low - slack <= least and most <= high + 0.1 * (high - low)
+    return (low, high) if low < high and is_within and not is_own_range else None
+
+
+def _add_normalised(scans: list[Scan], names: Sequence[str], added: Sequence[str]) -> None:
+    """Add the fields in 0..1, with NaN where they are invalid, unless that would tell nothing."""
+    if not all(name in scan.limits for scan in scans for name in names):
+        return
+    flag, usual = LIMITED[names[0]][1], (0, 255) if len(names) == 3 else (0, 1)
+    if not any(
+        np.any(shape.fields.get(flag, 0)) or any(limits[n] not in (None, usual) for n in names)
+        for shape, limits in scans
+    ):
+        return
+    for shape, limits in scans:
+        for name, new in zip(names, added):
+            values = shape.fields[name]
+            if name in COLOUR and not limits[name]:
+                values = in_unit_range(values) if len(values) else values
+            low, high = limits[name] or (0, 1)
+            values = np.where(shape.fields.get(flag, 0), np.nan, (values - low) / (high - low))
+            shape.fields[new] = values.astype(np.float32)
+
+
+def _at_origin(points: np.ndarray) -> np.ndarray:
     """Bool [N]: the rows at 0, 0, 0, unless there is just one, which may be a real corner."""
     found = (points[:, 0] == 0) & (points[:, 1] == 0) & (points[:, 2] == 0)
     return found if np.count_nonzero(found) > 1 else np.zeros_like(found)

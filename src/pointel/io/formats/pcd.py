@@ -8,7 +8,7 @@ import numpy as np
 
 from pointel.io.checks import check_complete, check_exact, check_limits, damaged
 from pointel.io.columns import from_columns
-from pointel.io.numeric import Lines, as_declared, parse_records
+from pointel.io.numeric import Lines, as_declared, header_lines, parse_records
 from pointel.io.shape import Shape
 
 PADDING = "_"
@@ -53,7 +53,7 @@ def read_pcd(path: Path) -> Shape:
 
 def _read_header(file: BinaryIO) -> dict[str, list[str]]:
     header = {}
-    for line in file:
+    for line in header_lines(file):
         if words := line.decode("utf-8-sig", "replace").partition("#")[0].split():
             header[words[0].upper()] = words[1:]
         if "DATA" in header:

@@ -29,9 +29,11 @@ def read_stl(path: Path) -> Shape:
 def _read_binary(data: bytes) -> np.ndarray:
     check_complete(HEADER_BYTES, len(data), "header bytes")
     count = int.from_bytes(data[HEADER_BYTES - 4 : HEADER_BYTES], "little")
+    held, spare = divmod(len(data) - HEADER_BYTES, TRIANGLE.itemsize)
+    if count == 0 and not data[len(data) - spare :].strip(b"\0\r\n "):
+        count = held  # a program that writes as it goes may never return to fill it in
     check_limits(3 * count, count)
-    held = (len(data) - HEADER_BYTES) // TRIANGLE.itemsize
-    is_padded = not data[HEADER_BYTES + count * TRIANGLE.itemsize :].strip(b"\0")
+    is_padded = not data[HEADER_BYTES + count * TRIANGLE.itemsize :].strip(b"\0\r\n ")
     (check_complete if is_padded else check_exact)(count, held, "triangles")
     corners = np.frombuffer(data, TRIANGLE, count, HEADER_BYTES)["corners"]
     return corners.astype(np.float64).reshape(-1, 3)

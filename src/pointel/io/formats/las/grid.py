@@ -6,24 +6,30 @@ import math
 import numpy as np
 
 from pointel.errors import PointelError
+from pointel.io.columns import RGB
 from pointel.io.labelled import Columns, holds
 from pointel.io.shape import LasSource
 
-RGB = ("red", "green", "blue")
 STEPS = 2**31 - 4  # each side of the offset
 COARSEST = 1e-4  # the most that a point may move, as a fraction of the cloud's middle half
 
 
-def new_source(points: np.ndarray, fields: Columns) -> tuple[LasSource, set[str]]:
-    """LAS 1.4, and the names of the fields that its standard dimensions hold exactly."""
+def new_source(
+    points: np.ndarray, fields: Columns, has_geo_keys: bool
+) -> tuple[LasSource, set[str]]:
+    """LAS 1.4, and the names of the fields that its standard dimensions hold exactly.
+
+    Point formats from 6 must give their CRS as WKT, so one in GeoTIFF keys gets an older format.
+    """
     import laspy
 
     if not np.isfinite(points).all():
         raise PointelError("LAS cannot hold points that are not finite. Write .ply, .csv or .npz.")
     has_colour = all(name in fields and holds("u2", fields[name]) for name in RGB)
-    header = laspy.LasHeader(version="1.4", point_format=7 if has_colour else 6)
+    point_format = ((1, 3) if has_geo_keys else (6, 7))[has_colour]
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.generating_software = "pointel"
-    header.global_encoding.wkt = True  # which these point formats require
+    header.global_encoding.wkt = not has_geo_keys
     records = laspy.PackedPointRecord.zeros(len(points), header.point_format)
     moved = 0.0
     for axis, values in enumerate(points.T):

@@ -9,8 +9,6 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from pointel.errors import PointelError
-from pointel.io.formats.las.reader import tail_start
-from pointel.io.shape import LasSource
 
 VLR, EVLR = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
 DESCRIPTOR = struct.Struct("<2xBB32s4x8s144x")
@@ -19,6 +17,7 @@ EXTRA_BYTES, WAVEFORMS = (b"LASF_Spec", 4), (b"LASF_Spec", 65_535)
 LASZIP = (b"laszip encoded", 22_204)
 # These give offsets into the compressed points, which do not stay where they were.
 STALE_USERS = (LASZIP[0], b"copc")
+NOTES = (b"pointel", 2)
 NAME_BYTES, VLR_BYTES = 32, 65_535
 COMPRESSED = 0x80
 
@@ -47,6 +46,10 @@ class Envelope(NamedTuple):
     vlrs: list[Record]
     padding: bytes
     evlrs: list[Record]
+    is_cut: bool = False
+
+    def data(self) -> dict[tuple[bytes, int], bytes]:
+        return {each.key: each.data for each in self.vlrs + self.evlrs}
 
 
 def record(key: tuple[bytes, int], description: str, data: bytes) -> Record:
@@ -64,20 +67,29 @@ def descriptor(name: str, dtype: np.dtype, no_data: int | None = None) -> bytes:
     return DESCRIPTOR.pack(kind, no_data is not None, name.encode(), value)
 
 
-def parsed_header(source: LasSource) -> Any:
+def parsed_header(head: bytes) -> Any:
     import laspy
 
-    return laspy.LasHeader.read_from(io.BytesIO(source.head))
+    return laspy.LasHeader.read_from(io.BytesIO(head))
 
 
-def envelope_of(source: LasSource, header: Any) -> Envelope:
-    size, _, count = struct.unpack_from("<HII", source.head, 94)
-    vlrs, end = _records(source.head, size, count, VLR)
-    # LAS 1.3 has no count, and some of its files point to waveforms that are not there.
-    extended = header.number_of_evlrs if header.version.minor >= 4 else bool(source.tail)
-    evlrs, _ = _records(source.tail, 0, extended if tail_start(header) else 0, EVLR)
-    vlrs, evlrs = ([r for r in each if r.key[0] not in STALE_USERS] for each in (vlrs, evlrs))
-    return Envelope(source.head[:size], vlrs, source.head[end:], evlrs)
+def tail_start(head: bytes) -> tuple[int, int]:
+    """Where the EVLRs start, or 0, and their number. LAS 1.3 has at most one, for waveforms."""
+    if head[25] >= 4:
+        start, count = struct.unpack_from("<QI", head, 235)
+        return (start, count) if start and count else (0, 0)
+    return (struct.unpack_from("<Q", head, 227)[0], 1) if head[25] == 3 else (0, 0)
+
+
+def envelope_of(head: bytes, tail: bytes) -> Envelope:
+    """With the records that are whole."""
+    size, _, count = struct.unpack_from("<HII", head, 94)
+    vlrs, end = _records(head, size, count, VLR)
+    # Some LAS 1.3 files point to waveforms that are not there.
+    extended = tail_start(head)[1] if tail or head[25] >= 4 else 0
+    evlrs, _ = _records(tail, 0, extended, EVLR)
+    is_cut = len(vlrs) < count or len(evlrs) < extended
+    return Envelope(head[:size], vlrs, head[end:], evlrs, is_cut)
 
 
 def _records(
@@ -86,13 +98,10 @@ def _records(
     records: list[Record] = []
     while len(records) < count and start + layout.size <= len(data):
         reserved, user, number, size, description = layout.unpack_from(data, start)
-        start += layout.size + size
-        records.append(Record(reserved, user, number, description, data[start - size : start]))
-    if len(records) < count or start > len(data):
-        raise PointelError(
-            "the input's header records are cut or damaged, so they cannot be kept. "
-            "Copy it again, or write .ply."
-        )
+        if (end := start + layout.size + size) > len(data):
+            break
+        records.append(Record(reserved, user, number, description, data[end - size : end]))
+        start = end
     return records, start
 
 

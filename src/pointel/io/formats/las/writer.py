@@ -3,19 +3,24 @@
 import io
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from pointel.errors import PointelError
-from pointel.io.columns import BLOCK_ROWS
-from pointel.io.formats.las.grid import RGB, new_source
+from pointel.io.attributes import attribute
+from pointel.io.columns import BLOCK_ROWS, RGB
+from pointel.io.formats.las.crs import GEO_KEYS, WKT
+from pointel.io.formats.las.grid import new_source
 from pointel.io.formats.las.reader import PARALLEL_PROCESS, decoded
 from pointel.io.formats.las.records import (
     COMPRESSED,
     EXTRA_BYTES,
     EXTRA_TYPES,
     LASZIP,
+    NOTES,
+    STALE_USERS,
     Envelope,
     Record,
     descriptor,
@@ -26,7 +31,8 @@ from pointel.io.formats.las.records import (
     write_tail,
 )
 from pointel.io.labelled import Columns, Labelled, blocks, cannot_hold, holds, renamed
-from pointel.io.shape import LasSource, Shape
+from pointel.io.notes import coordinate_notes, group_notes
+from pointel.io.shape import GROUP, LasSource, Shape
 
 WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # the point format that differs by little else
 LEGEND = (b"pointel", 1)
@@ -40,11 +46,9 @@ def write_laz(file: BinaryIO, labelled: Labelled) -> None:
 def write_las(file: BinaryIO, labelled: Labelled, compress: bool = False) -> None:
     import laspy
 
-    fields = dict(labelled.fields)
+    source, envelope, fields, stored = _start(labelled)
     fields[labelled.label] = _narrowed(labelled)
-    if labelled.is_coloured:
-        fields |= {name: fields[name].astype(np.uint16) * 257 for name in RGB}
-    source, header, envelope, stored = _start(labelled.shape, fields)
+    header = parsed_header(source.head)
     old = header.point_format
     is_coloured = labelled.is_coloured
     new = laspy.PointFormat(WITH_COLOUR.get(old.id, old.id) if is_coloured else old.id)
@@ -64,6 +68,12 @@ def write_las(file: BinaryIO, labelled: Labelled, compress: bool = False) -> Non
     vlrs = _with_descriptors(envelope.vlrs, header, described)
     if labelled.names:
         vlrs.append(record(LEGEND, "part names", labelled.legend().encode()))
+    shape = labelled.shape
+    has_crs = not envelope.data().keys().isdisjoint([WKT, GEO_KEYS])
+    notes = coordinate_notes(replace(shape, crs=None) if has_crs else shape)
+    if notes := notes + (group_notes(shape) if GROUP in fields else []):
+        vlrs = [each for each in vlrs if each.key != NOTES]
+        vlrs.append(record(NOTES, "up axis and units", " ".join(notes).encode()))
 
     size = new.size + old.num_extra_bytes + sum(values.itemsize for values in added.values())
     batches = _batches(source.records, old, new, colours | added, size)
@@ -80,22 +90,50 @@ def write_las(file: BinaryIO, labelled: Labelled, compress: bool = False) -> Non
     write_tail(file, envelope)
 
 
-def _start(shape: Shape, fields: Columns) -> tuple[LasSource, Any, Envelope, set[str]]:
-    """The file to add to, and the fields that it already holds."""
-    crs: list[list[Record]] = [[], []]
+def _start(labelled: Labelled) -> tuple[LasSource, Envelope, Columns, set[str]]:
+    """The file to add to, the fields to write, and those of them that it already holds."""
+    shape, old = labelled.shape, Envelope(b"", [], b"", [])
     if isinstance(source := shape.source, LasSource):
-        header = parsed_header(source)
-        envelope = envelope_of(source, header)
-        if stored := _unchanged(shape, source, header):
-            return source, header, envelope, stored
-        for kept, records in zip(crs, [envelope.vlrs, envelope.evlrs]):
-            kept += [each for each in records if each.key[0] == b"LASF_Projection"]
-        encoding = envelope.header[6:8]  # it says how to read the CRS and the times
-    source, stored = new_source(shape.points, fields)
-    head = source.head
-    if isinstance(shape.source, LasSource):
-        head = head[:6] + encoding + head[8:]
-    return source, parsed_header(source), Envelope(head, crs[0], b"", crs[1]), stored
+        old = _without_stale(envelope_of(source.head, source.tail))
+        if stored := _unchanged(shape, source, parsed_header(source.head)):
+            fields = labelled.with_rgb(np.uint16) if labelled.is_coloured else dict(labelled.fields)
+            return source, old, fields, stored
+    fields = _with_intensity(labelled.with_rgb(np.uint16), shape)
+    has_wkt = WKT in old.data()
+    vlrs, evlrs = (
+        [r for r in records if r.key == WKT or (r.key[0] == WKT[0] and not has_wkt)]
+        for records in (old.vlrs, old.evlrs)
+    )
+    source, stored = new_source(shape.points, fields, GEO_KEYS in old.data() and not has_wkt)
+    head = bytearray(source.head)
+    if old.header:
+        head[6] |= old.header[6] & 1  # how to read the times
+    return source, Envelope(bytes(head), vlrs, b"", evlrs), fields, stored
+
+
+def _without_stale(envelope: Envelope) -> Envelope:
+    if envelope.is_cut:
+        raise PointelError(
+            "the input's header records are cut or damaged, so they cannot be kept. "
+            "Copy it again, or write .ply."
+        )
+    vlrs = [each for each in envelope.vlrs if each.key[0] not in STALE_USERS]
+    evlrs = [each for each in envelope.evlrs if each.key[0] not in STALE_USERS]
+    # The reader has moved any descriptors into the VLRs.
+    return envelope._replace(vlrs=vlrs, evlrs=[each for each in evlrs if each.key != EXTRA_BYTES])
+
+
+def _with_intensity(fields: Columns, shape: Shape) -> Columns:
+    """With 16 bits of intensity for viewers, and the exact values beside them if those differ."""
+    found, own = attribute(shape, "intensity"), fields.get("intensity")
+    if found is None or (own is not None and holds("u2", own)):
+        return fields
+    values = found[:, 0]
+    if own is None and holds("u2", values):
+        return fields | {"intensity": values}
+    low, high = min(values.min(), 0), max(values.max(), 1)
+    scaled = np.rint((values - low) / (high - low) * 65_535)
+    return {"original_intensity": values if own is None else own} | fields | {"intensity": scaled}
 
 
 def _unchanged(shape: Shape, source: LasSource, header: Any) -> set[str]:

@@ -2,21 +2,26 @@
 and accepts a cut ASCII one."""
 
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from pointel.errors import PointelError
 from pointel.io.checks import check_complete, check_exact, check_limits, damaged
 from pointel.io.columns import flattened, from_columns
-from pointel.io.numeric import Lines, as_declared, parse_records, parse_rows
+from pointel.io.notes import with_notes
+from pointel.io.numeric import Lines, as_declared, header_lines, parse_records, parse_rows
 from pointel.io.polygons import ragged_range, strip_triangles, with_polygons
 from pointel.io.shape import Shape
+from pointel.io.textures import find_beside, load_texture, sample_texture
 
 BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 C_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 C_TYPES |= {"float": "f4", "double": "f8"}
 TYPES = C_TYPES | {np.dtype(code).name: code for code in [*C_TYPES.values(), "i8", "u8", "f2"]}
+UV_NAMES = [("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t")]
 
 
 class Property(NamedTuple):
@@ -37,24 +42,33 @@ class Values(NamedTuple):
 
 
 def read_ply(path: Path) -> Shape:
+    found, comments = _read_file(path)
+    shape = with_notes(_shape(found), (words[0] for words in comments))
+    return replace(shape, read_materials=_read_texture) if _texture_names(comments) else shape
+
+
+def _read_file(path: Path) -> tuple[dict[str, Values], list[list[str]]]:
+    """Each element's values, and the words of each comment."""
     with path.open("rb") as file:
-        encoding, elements = _read_header(file)
+        encoding, elements, comments = _read_header(file)
         counts = {element.name: element.rows for element in elements}
         check_limits(counts.get("vertex", 0), counts.get("face", 0))
         elements = [element for element in elements if element.rows and element.properties]
         if encoding == "ascii":
-            found = _read_ascii(Lines(file.read()), elements)
-        else:
-            found = _read_binary(np.fromfile(file, np.uint8), elements)
+            return _read_ascii(Lines(file.read()), elements), comments
+        return _read_binary(np.fromfile(file, np.uint8), elements), comments
+
+
+def _shape(found: dict[str, Values]) -> Shape:
     if "vertex" not in found:
         return Shape(np.empty((0, 3)))
+    if "packed_position" in found["vertex"].scalars:
+        raise PointelError(
+            "it is a compressed Gaussian splat, which is not read. Export it as a plain PLY."
+        )
     cloud = from_columns(found["vertex"].scalars)
     if "face" in found:
-        scalars, lists = found["face"]
-        polygons = lists.get("vertex_indices") or lists.get("vertex_index")
-        if polygons is None:
-            raise damaged("its faces have no vertex_indices list")
-        return with_polygons(cloud, *polygons, flattened(scalars))
+        return with_polygons(cloud, *_polygons(found["face"]), flattened(found["face"].scalars))
     if "tristrips" in found:
         items, sizes = found["tristrips"].lists["vertex_indices"]
         faces = strip_triangles(np.insert(items.astype(np.int64), np.cumsum(sizes), -1))
@@ -62,15 +76,54 @@ def read_ply(path: Path) -> Shape:
     return cloud
 
 
-def _read_header(file: BinaryIO) -> tuple[str, list[Element]]:
-    if file.readline(80).decode("utf-8-sig", "replace").strip().lower() != "ply":
+def _polygons(faces: Values) -> tuple[np.ndarray, np.ndarray]:
+    polygons = faces.lists.get("vertex_indices") or faces.lists.get("vertex_index")
+    if polygons is None:
+        raise damaged("its faces have no vertex_indices list")
+    return polygons
+
+
+def _texture_names(comments: list[list[str]]) -> list[str]:
+    return [" ".join(words[1:]) for words in comments if words[0].lower() == "texturefile"]
+
+
+def _read_texture(path: Path) -> np.ndarray | None:
+    """As MeshLab writes it: coordinates on the faces' corners or on the vertices."""
+    found, comments = _read_file(path)
+    faces, vertices = found["face"], found["vertex"].scalars
+    corners, sizes = _polygons(faces)
+    corners = corners.astype(np.intp)
+    if "texcoord" in faces.lists:
+        uv = faces.lists["texcoord"][0].reshape(len(corners), 2)
+    elif pairs := [pair for pair in UV_NAMES if set(pair) <= vertices.keys()]:
+        uv = np.column_stack([vertices[name][corners] for name in pairs[0]])
+    else:
+        return None
+    numbers = {"texture": faces.scalars.get("texnumber", np.zeros(len(sizes)))}
+    cloud = Shape(from_columns(vertices).points[corners])  # a vertex for each corner
+    mesh = with_polygons(cloud, np.arange(len(corners)), sizes, numbers)
+    assert mesh.faces is not None
+    colours = np.ones((len(mesh.faces), 3, 3), np.float32)
+    for number, name in enumerate(_texture_names(comments)):
+        own = mesh.face_fields["texture"] == number
+        texture = load_texture(find_beside(path.parent, name))
+        colours[own] = sample_texture(texture, uv[mesh.faces[own]])
+    return colours
+
+
+def _read_header(file: BinaryIO) -> tuple[str, list[Element], list[list[str]]]:
+    lines = header_lines(file)
+    if next(lines).decode("utf-8-sig", "replace").strip().lower() != "ply":
         raise damaged("it does not start with 'ply'")
     encoding, order = "", "="
     elements: list[Element] = []
-    for line in file:
+    comments: list[list[str]] = []
+    for line in lines:
         match line.decode(errors="replace").split():
             case ["end_header"] if encoding:
-                return encoding, elements
+                return encoding, elements, comments
+            case ["comment", *words] if words:
+                comments.append(words)
             case ["format", encoding, _] if encoding in BYTE_ORDERS:
                 order = BYTE_ORDERS[encoding]
             case ["element", name, rows] if rows.isdecimal():
@@ -80,7 +133,9 @@ def _read_header(file: BinaryIO) -> tuple[str, list[Element]]:
                 elements[-1].properties.append(Property(name, *dtypes))
             case ["property", kind, *words] if elements and words and kind in TYPES:
                 dtype = np.dtype(order + TYPES[kind])
-                elements[-1].properties.append(Property(" ".join(words), dtype))
+                name, properties = " ".join(words), elements[-1].properties
+                is_taken = any(each.name == name for each in properties)
+                properties.append(Property(name + f"_{len(properties) + 1}" * is_taken, dtype))
             case ["format" | "element" | "property", *_] as words:
                 raise damaged(f"the header line {' '.join(words)[:80]!r} is not valid")
     raise damaged("its header lacks a format line or 'end_header'")

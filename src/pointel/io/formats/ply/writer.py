@@ -7,6 +7,7 @@ import numpy as np
 from pointel.io.columns import BLOCK_ROWS
 from pointel.io.formats.ply.reader import C_TYPES
 from pointel.io.labelled import Columns, Labelled, blocks, cannot_hold, holds, renamed
+from pointel.io.notes import coordinate_notes, group_notes
 
 # MeshLab and CloudCompare refuse a file with any other type, such as int64.
 TYPE_NAMES = {code: name for name, code in C_TYPES.items()}
@@ -17,7 +18,7 @@ WORD_BYTES = 200  # CloudCompare's parser has room for 256
 def write_ply(file: BinaryIO, labelled: Labelled) -> None:
     shape = labelled.shape
     vertices = dict(zip("xyz", shape.points.astype(np.float64, copy=False).T))
-    fields = labelled.fields
+    fields = labelled.with_rgb()
     if labelled.is_coloured and "intensity" in fields and fields["intensity"].dtype.char in "ef":
         # MeshLab would show it as grey, in place of the colours.
         fields = renamed(fields, [], lambda name: f"scalar_{name}" if name == "intensity" else name)
@@ -26,6 +27,7 @@ def write_ply(file: BinaryIO, labelled: Labelled) -> None:
     header = ["ply", "format binary_little_endian 1.0"]
     for part, name in [(labelled.unlabelled, "unlabelled"), *labelled.names.items()]:
         header.append(f"comment {labelled.label} {part} {_word(name)}")
+    header += [f"comment {note}" for note in coordinate_notes(shape) + group_notes(shape)]
     header += [f"element vertex {len(shape.points)}", *_properties(vertex_types)]
     elements = [(vertices, vertex_types)]
     if shape.faces is not None:

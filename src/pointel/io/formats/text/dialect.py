@@ -54,6 +54,8 @@ def find_dialect(data: memoryview) -> Dialect:
         text = line.text.partition(" #")[0]
         separator = _separator(text)
         cells = split(text, separator)
+        if not above and _numbers_columns(cells, data[line.offset :][:1000]):
+            continue
         if not is_comment(line.text) and _is_row(cells, above):
             counts = [each for each in above if re.fullmatch(COUNT, each.text)]
             header = _header(above, line, cells)
@@ -89,6 +91,14 @@ def _is_padded(text: str) -> bool:
     )
 
 
+def _numbers_columns(cells: list[str], start: memoryview) -> bool:
+    """Whether it is "0,1,2" above decimal numbers: pandas' header for a table without names."""
+    numbers = cells[1:] if cells[:1] == [""] else cells
+    if len(numbers) < 3 or numbers != list(map(str, range(len(numbers)))):
+        return False
+    return b"".join(bytes(start).splitlines()[1:2]).count(b".") >= 3
+
+
 def _is_row(cells: list[str], above: list[Line]) -> bool:
     """Generous, so that a first row with a slip in it is reported and not skipped as a title."""
     filled = [cell for cell in cells if cell]
@@ -116,6 +126,10 @@ def _header(above: list[Line], first: Line, cells: list[str]) -> list[str] | Non
         if not _names_axes(line):
             continue
         names = _names(line)
+        # pandas and R leave the column of row numbers without a name.
+        is_numbered = cells[0].isdecimal() and re.match(r' \S|"', line.text)
+        if is_numbered and _width(cells) == len(names) + 1 and "," not in first.text:
+            return ["index", *names]
         if _width(cells) <= len(names) and _width(names) <= len(cells):
             return names
         is_prose = len(names) > len(cells) or axis_names(names) == names[:3]

@@ -13,7 +13,7 @@ import numpy as np
 
 from pointel.errors import PointelError
 from pointel.io.checks import check_complete, check_limits
-from pointel.io.columns import axis_names, from_columns, from_table, joined, numbered
+from pointel.io.columns import axis_names, from_columns, from_table, joined
 from pointel.io.formats.text.dialect import (
     BLANK,
     COMMENT,
@@ -24,12 +24,14 @@ from pointel.io.formats.text.dialect import (
     is_comment,
     split,
 )
+from pointel.io.formats.text.headerless import column_names
+from pointel.io.notes import PREFIX, with_notes
 from pointel.io.numeric import parse_table, unix_lines
 from pointel.io.shape import Shape, TextSource
 
 MISSING = {"", "na", "n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"}
+MISTYPED = r"[-+\u2212]?(\d+[.,]|[.,]\d).*"  # a slip in a number, and not a point's name
 SAMPLE_BYTES = 16_384
-LEICA = ["x", "y", "z", "intensity", "red", "green", "blue"]
 
 
 def read_text(path: Path) -> Shape:
@@ -49,15 +51,16 @@ def read_text(path: Path) -> Shape:
         )
     if dialect.header:
         names = _unique([dialect.header[index] or f"column{index + 1}" for index in columns])
-    elif path.suffix.lower() == ".pts" and dialect.count_line and len(columns) == len(LEICA):
-        names = LEICA
     else:
-        names = numbered(len(columns))
+        names = column_names(list(columns.values()), path.suffix.lower(), dialect)
     if table is None:
         shape = from_columns(dict(zip(names, columns.values())))
     else:
         shape = from_table(table, names)
-    return replace(shape, source=TextSource(has_header=bool(dialect.header)))
+    notes = [name for name in shape.fields if re.fullmatch(rf"{PREFIX}(up|crs)_\S+", name)]
+    fields = {name: values for name, values in shape.fields.items() if name not in notes}
+    source = TextSource(has_header=bool(dialect.header))
+    return with_notes(replace(shape, fields=fields, source=source), notes)
 
 
 def _unique(names: list[str]) -> list[str]:
@@ -133,6 +136,7 @@ def _parse_by_line(data: memoryview, dialect: Dialect) -> dict[int, np.ndarray]:
     numbers = [array("d") for _ in range(width)]
     words: dict[int, dict[int, str]] = {}  # the cells of named columns that are not numbers
     filled: set[int] = set()
+    first_name: tuple[int, str] | None = None
     mark = ""
     for row, (line, cells) in enumerate(_rows(data, dialect)):
         if any(cells[min(width, len(header) or width) :]) or len(cells) <= max(filled, default=0):
@@ -148,8 +152,10 @@ def _parse_by_line(data: memoryview, dialect: Dialect) -> dict[int, np.ndarray]:
             except ValueError:
                 value = np.nan
                 if cell.lower() not in MISSING and not re.fullmatch(SHEET_ERROR, cell):
-                    if not header or index in axes:
+                    is_name = index == 0 and width > 3 and not re.fullmatch(MISTYPED, cell)
+                    if index in axes or not (header or is_name):
                         raise _not_a_number(line, cell) from None
+                    first_name = first_name or (None if header else (line, cell))
                     words.setdefault(index, {})[row] = cell
             else:
                 used = "," if "," in cell else "." if "." in cell else mark
@@ -159,6 +165,8 @@ def _parse_by_line(data: memoryview, dialect: Dialect) -> dict[int, np.ndarray]:
                         "Use one decimal mark, and no thousands separators."
                     )
             numbers[index].append(value)
+    if first_name and 2 * len(words[0]) < len(numbers[0]):  # a few slips among coordinates
+        raise _not_a_number(*first_name)
     return {
         index: _column(numbers[index], words.get(index)) for index in sorted(filled.union(axes))
     }

@@ -10,12 +10,15 @@ from pointel.errors import PointelError
 from pointel.io.columns import BLOCK_ROWS
 from pointel.io.formats.text.dialect import NUMBER
 from pointel.io.labelled import Labelled, blocks, cannot_hold, holds, renamed
+from pointel.io.notes import coordinate_notes
 from pointel.utils.csv import as_csv
 
 
 def write_csv(file: BinaryIO, labelled: Labelled) -> None:
     points = labelled.shape.points
-    fields = renamed(labelled.fields, ["x", "y", "z"], _heading)
+    fields = renamed(labelled.with_plain_colour(), ["x", "y", "z"], _heading)
+    # As columns, because a comment line would break most programs that read CSV.
+    fields |= dict.fromkeys(coordinate_notes(labelled.shape), np.ones(len(points), np.uint8))
     # A line with three numbers would be read as a point, unless it is a comment.
     mark = "//" if sum(bool(NUMBER.fullmatch(name)) for name in fields) >= 3 else ""
     file.write((mark + as_csv([], [*"xyz", *fields])).encode())
