@@ -115,11 +115,11 @@ def test_a_table_in_the_folder_overrides_the_folders_names(tmp_path):
 
 
 def test_folders_without_shapes_and_broken_flat_text_are_reported(tmp_path):
-    touch(tmp_path, "a.txt", "b.txt", "cad/part.step")
+    touch(tmp_path, "a.txt", "b.txt", "cad/part.dwg")
     (tmp_path / "empty").mkdir()
     (tmp_path / "c.txt").write_text("not a cloud")
     report = pointel.inspect(tmp_path)
-    assert report["passed_over"] == ["cad/", "empty/", "cad/part.step"]
+    assert report["passed_over"] == ["cad/", "empty/", "cad/part.dwg"]
     assert len(report["unreadable"]) == 1
 
 
