@@ -133,3 +133,21 @@ def test_report(trained, cli, tmp_path):
     code, out, _ = cli("report", trained, "--out", tmp_path / "run.html", "--json")
     assert code == 0 and json_lines(out) == [{"out": str(tmp_path / "run.html")}]
     assert "Learning curves" in (tmp_path / "run.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        ("train data --out run --up none", "--rotate any"),
+        ("pretrain data --out run --up None", "--rotate any"),
+        ("eval run data --up none", "--rotate any"),
+        ("predict run data --up null", "--rotate any"),
+        ("embed run data --out a.npz --up none", "--rotate any"),
+        ("index run data --out a.index --up none", "--rotate any"),
+        ("train data --out run --val-fraction none", "--val-fraction 0"),
+        ("train data --out run --head-dropout none", "--head-dropout cannot be none"),
+    ],
+)
+def test_none_is_refused_where_it_would_mean_the_default(cli, words, remedy):
+    code, _, message = cli(*words.split())
+    assert code == 1 and remedy in " ".join(message.split())

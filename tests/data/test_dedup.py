@@ -6,6 +6,7 @@ import trimesh
 from helpers import cloud, save
 from scipy.spatial.transform import Rotation
 
+import pointel
 from pointel import Shape
 from pointel.config import Preparation
 from pointel.data.dataset import Dataset
@@ -14,6 +15,7 @@ from pointel.data.fingerprint import fingerprint
 from pointel.data.manifest import among, changes, make_manifest
 from pointel.data.preprocess import find_inliers
 from pointel.data.splits import make_splits, row_groups
+from pointel.evaluation.held_out import rows_to_score
 from pointel.runtime.run_dir import RunFolder
 
 TURN = Rotation.from_rotvec([0.3, -1.1, 0.8]).as_matrix()
@@ -135,3 +137,13 @@ def test_the_shapes_of_a_run_in_format_1_are_recognised(tmp_path):
         "begun by pointel 0.2"
         in changes(recorded, make_manifest(dataset, make_splits(dataset)))[-1]
     )
+
+
+def test_eval_leaves_out_the_copies_and_groups_of_training_shapes(tmp_path):
+    model = pointel.load(Path(__file__).parents[1] / "runs/v1")
+    for name, seed in ("seen", 1), ("beside", 97), ("new", 98):
+        save(tmp_path / f"{name}.npy", cloud("ball", seed))
+    table = tmp_path / "table.csv"
+    table.write_text("file,label,group\nseen.npy,ball,a\nbeside.npy,ball,a\nnew.npy,ball,b\n")
+    dataset = Dataset.open(table, model.config.preparation)
+    assert [dataset.entries[row].name for row in rows_to_score(dataset, model)] == ["new.npy"]

@@ -8,9 +8,11 @@ from helpers import save, write_classes
 
 import pointel
 from pointel import PointelError, Shape
-from pointel.config import Preparation
+from pointel.config import Labelling, Preparation
+from pointel.data.entry import Entry
+from pointel.data.loading import read_entry
 from pointel.data.preprocess import find_inliers, prepare, sample
-from pointel.io import PartLabels
+from pointel.io import UNLABELLED, PartLabels
 
 UTM = np.array([431207.21, 5402318.46, 212.0])
 
@@ -154,3 +156,9 @@ def test_a_segmenter_labels_every_row():
     points = np.concatenate([egg(), OUTLIERS["millions away"]])
     clean, found = model.predict([egg(), points], category="b")
     assert len(found.labels) == 1001 and np.array_equal(found.labels[:-1], clean.labels)
+
+
+def test_withheld_points_have_no_part_label():
+    shape = Shape(egg(4), fields={"label": np.array([1, 2, 1, 0]), "withheld": np.arange(4) == 3})
+    _, labels = read_entry(Entry("scan", "scan.las"), Labelling(field="label"), shape)
+    assert labels.ids.tolist() == [1, 2, 1, UNLABELLED]

@@ -30,6 +30,11 @@ Json = Annotated[
     ),
 ]
 Use = Annotated["pointel.config.UseSettings | None", Flags]
+_OFF_AS_NONE = "clip", "minutes", "labels_per_class"
+_INSTEAD_OF_NONE = {
+    "up": "give x, y or z. For shapes that have no up, train with --rotate any",
+    "val_fraction": "for no validation split, give --val-fraction 0",
+}
 Function = TypeVar("Function", bound=Callable[..., None])
 
 
@@ -47,7 +52,15 @@ def command(sort_key: int, name: str | None = None) -> Callable[[Function], Func
 
 
 def given(settings: "BaseModel | None") -> dict[str, Any]:
-    return settings.model_dump(exclude_unset=True) if settings else {}
+    """The settings that were typed."""
+    values = settings.model_dump(exclude_unset=True) if settings else {}
+    # Cyclopts reads "none" as None, which for most settings means the default and not "off".
+    for name, value in values.items():
+        if value is None and name not in _OFF_AS_NONE:
+            flag = "--" + name.replace("_", "-")
+            remedy = _INSTEAD_OF_NONE.get(name, "give a value, or leave it out for its default")
+            raise PointelError(f"{flag} cannot be none; {remedy}")
+    return values
 
 
 def failed(failures: dict[str, PointelError]) -> list[dict[str, Any]]:

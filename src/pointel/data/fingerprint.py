@@ -54,7 +54,7 @@ def _legendre_weights() -> np.ndarray:
 
 
 _XY_POWERS = np.nonzero(np.add.outer(*[range(_DEGREE + 1)] * 2) <= _DEGREE)
-_LEGENDRE = _legendre_weights()[:, *_XY_POWERS].reshape(_DEGREE + 1, -1)
+_LEGENDRE = _legendre_weights()[:, _XY_POWERS[0], _XY_POWERS[1]].reshape(_DEGREE + 1, -1)
 
 
 def fingerprint(shape: Shape, inliers: Inliers, preparation: Preparation) -> np.ndarray:

@@ -144,6 +144,8 @@ def read_entry(
     if labels is None:
         return shape, io.PartLabels(np.full(len(shape.points), io.UNLABELLED), False, "")
     missing = (labels.ids == labelling.unlabelled) | (labels.ids == io.UNLABELLED)
+    if not labels.on_faces and (withheld := io.withheld(shape)) is not None:
+        missing |= withheld
     return shape, labels._replace(
         ids=np.where(missing, io.UNLABELLED, labels.ids + entry.part_offset)
     )

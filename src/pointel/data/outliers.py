@@ -132,7 +132,7 @@ def _filler(points: np.ndarray, subset: np.ndarray) -> np.ndarray | None:
     at_origin = ~distinct.any(1)
     is_filler = repeated & at_origin
     # Files are also padded by repeating a real point, so the rest must lie apart from the object.
-    for row in np.flatnonzero(repeated ^ at_origin):
+    for row in np.flatnonzero(repeated ^ at_origin).tolist():
         is_filler[row] = _is_isolated(distinct, row)
     return is_filler[inverse] if is_filler.any() else None
 

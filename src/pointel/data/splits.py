@@ -88,6 +88,14 @@ def row_groups(dataset: Dataset) -> np.ndarray:
     return components(len(dataset.entries), np.array(pairs, np.int64).reshape(-1, 2))
 
 
+def with_groups(dataset: Dataset, marked: np.ndarray) -> np.ndarray:
+    """bool [rows]: the rows that are `marked`, and the other rows of their groups."""
+    if not marked.any():
+        return marked
+    groups = row_groups(dataset)
+    return np.isin(groups, groups[marked])
+
+
 def _hold_out(
     dataset: Dataset, groups: np.ndarray, rows: np.ndarray, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pointel.data.dataset import Dataset
 from pointel.data.manifest import among, labels_seen, learned_from
-from pointel.data.splits import Splits, make_splits
+from pointel.data.splits import Splits, make_splits, with_groups
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.utils.logging import logger
@@ -50,11 +50,14 @@ def _unseen(dataset: Dataset, model: Model, rows: np.ndarray) -> np.ndarray:
         raise PointelError(
             f"{dataset.path}: has no labelled shapes to score; add more of each class"
         )
-    seen = among(dataset, labels_seen(model.splits, model.task.is_supervised))[rows]
+    trained = among(dataset, labels_seen(model.splits, model.task.is_supervised))
+    seen = with_groups(dataset, trained)[rows]
     if seen.all():
-        logger.info("The model was trained on all of these shapes, so this score flatters it.")
+        which = "all of these shapes" if trained[rows].all() else "the groups of all these shapes"
+        logger.info(f"The model was trained on {which}, so this score flatters it.")
     elif seen.any():
-        logger.info(f"Left out {seen.sum():,} shapes that the model was trained on.")
+        grouped = "" if trained[rows][seen].all() else ", or that share a group with those"
+        logger.info(f"Left out {seen.sum():,} shapes that the model was trained on{grouped}.")
         rows = rows[~seen]
     if not seen.all() and (count := among(dataset, learned_from(model.splits))[rows].sum()):
         logger.info(f"The model was pretrained on {count:,} of these shapes, without their labels.")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pointel.config import FitSettings, ModelConfig, TrainSettings
 from pointel.data.dataset import Dataset
 from pointel.data.manifest import ManifestEntry, among
-from pointel.data.splits import Splits, make_splits
+from pointel.data.splits import Splits, make_splits, with_groups
 from pointel.errors import PointelError
 from pointel.tasks.base import EvalResult, Infer
 from pointel.tasks.registry import build_network, task_of
@@ -123,7 +123,7 @@ def labelled_splits(
         settings.labels_per_class,
         settings.seed,
     ).labelled(dataset)
-    if (seen := among(dataset, inherited)[splits.test]).any():
+    if (seen := with_groups(dataset, among(dataset, inherited))[splits.test]).any():
         logger.info(f"Left out {seen.sum():,} test shapes, as {settings.init} was trained on them")
         splits = splits._replace(test=splits.test[~seen])
     return splits
