@@ -46,8 +46,8 @@ def firsts(shapes, **preparation):
     ).tolist()
 
 
-def mesh(made):
-    return Shape(np.array(made.vertices), np.array(made.faces))
+def mesh(made, unit=1):
+    return Shape(np.array(made.vertices) * unit, np.array(made.faces))
 
 
 @pytest.mark.parametrize("count", [400, 5000])
@@ -68,12 +68,12 @@ def test_sparse_samplings_of_a_sphere_are_not_copies():
     assert firsts(points / np.linalg.norm(points, axis=2, keepdims=True)) == [*range(300)]
 
 
-@pytest.mark.parametrize("unit", [1, 0.001])
+@pytest.mark.parametrize("unit", [1, 0.001, 1e-9])
 def test_the_sizes_of_a_part_are_not_copies(unit):
     sizes = [[20, 3, 3000], [20, 4, 3000], [21, 4, 3000], [500, 400, 1000], [500, 400, 1010]]
-    boxes = [mesh(trimesh.creation.box(bounds=[[0, 0, 0], np.multiply(s, unit)])) for s in sizes]
+    boxes = [mesh(trimesh.creation.box(bounds=[[0, 0, 0], s]), unit) for s in sizes]
     washers = [
-        mesh(trimesh.creation.annulus(inner * unit, 8 * unit, 1.6 * unit, sections=sections))
+        mesh(trimesh.creation.annulus(inner, 8, 1.6, sections=sections), unit)
         for inner, sections in [(4.2, 32), (4.3, 32), (4.4, 33)]
     ]
     sampled_alike = [box_cloud(0, 2048) * size * unit for size in sizes]

@@ -39,6 +39,7 @@ OUTLIERS = {
     "ten radii": [[6, -8, 0]],
     "millions away": [[-4e5, -5e6, 0]],
     "a no-data value": [[-1.7e308] * 3],
+    "no-data in most rows": [[3e38] * 3] * 30_000,
     "at every distance": sphere(8, 1) * np.geomspace(2, 1e4, 8)[:, None],
     "a far clump": sphere(12, 1) * 0.05 + [0, 10, 0],
     "filler beside the object": [[0, 0, 0.5 + 0.8]] * 30_000,

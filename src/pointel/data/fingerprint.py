@@ -62,17 +62,16 @@ def fingerprint(shape: Shape, inliers: Inliers, preparation: Preparation) -> np.
     vertices, indices = np.asarray(shape.points, np.float64), inliers.indices
     if inliers.areas is None:
         points = vertices if indices is None else vertices.take(indices, 0)
-        origin, probes, steps = points[0], points[:: len(points) // 32 + 1], _STEPS
-        keys = np.concatenate([row_keys((block - origin).T) for block in in_blocks(points)])
+        probes, steps = points[:: len(points) // 32 + 1], _STEPS
+        keys = np.concatenate([row_keys(block.T) for block in in_blocks(points)])
         weights = np.ones(len(points))
     else:
         assert shape.faces is not None and indices is not None
         faces, weights = shape.faces.take(indices, 0), inliers.areas
         indices = faces.ravel()
-        origin, probes = vertices[indices[0]], vertices[indices[:: len(indices) // 64 + 1]]
+        probes = vertices[indices[:: len(indices) // 64 + 1]]
         steps = _STEPS[2:]  # whole numbers in a mesh are its design, and no sign of rounding
-        vertex_keys = row_keys((vertices - origin).T).view(np.uint64)
-        vertex_keys = (vertex_keys ^ vertex_keys >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+        vertex_keys = row_keys(vertices.T)
         keys = sum(vertex_keys[corner] for corner in faces.T)  # type: ignore[assignment]
         points = _face_centres(vertices, faces)
     ordered = np.sort(keys)
@@ -160,6 +159,7 @@ def _rounding_step(points: np.ndarray, steps: np.ndarray) -> float:
     """The largest of `steps` that all differences between the points are multiples of, or 0."""
     multiples = (points - points[0]).ravel() / steps[:, None]
     fits = np.abs(multiples - np.rint(multiples)).max(1) < 0.05
+    fits &= np.abs(multiples).max(1) > 0.5  # a shape far smaller than a step is not on its grid
     return steps[fits.argmax()] if fits.any() else 0.0
 
 

@@ -117,14 +117,16 @@ def _is_connected(subset: np.ndarray, points: np.ndarray, core_from: int | None 
 
 def _filler(points: np.ndarray, subset: np.ndarray) -> np.ndarray | None:
     """The rows that a scanner wrote for its misses: 0,0,0, or wherever a pose has moved that to."""
-    keys = np.sort(row_keys(subset - subset[:, :1]))
+    keys = np.sort(row_keys(subset))
     run = max(_FILLER_REPEATS - 1, int(len(keys) * _FILLER_FRACTION / 2))
     zeros = (points[:, 0] == 0).nonzero()[0]
     has_origin = len(zeros) and not points.take(zeros, 0).any(1).all()
     if not has_origin and not (keys[run:] == keys[:-run]).any():
         return None
-    keys = row_keys(points.T - np.median(subset, 1)[:, None])
-    _, first, inverse, counts = np.unique(keys, True, True, True)
+    keys = np.concatenate([row_keys(block.T) for block in in_blocks(points)])
+    _, first, inverse, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
     if len(first) <= _MIN_POINTS:
         return None
     distinct = points[first]

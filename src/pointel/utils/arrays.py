@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_MULTIPLIERS = np.array([[0x9E3779B97F4A7C15], [0xBF58476D1CE4E5B9], [0x94D049BB133111EB]], "u8")
+
 
 def in_blocks(rows: np.ndarray, size: int = 1 << 15) -> list[np.ndarray]:
     """Views small enough that NumPy's temporaries stay in the CPU cache."""
@@ -9,8 +11,12 @@ def in_blocks(rows: np.ndarray, size: int = 1 << 15) -> list[np.ndarray]:
 
 
 def row_keys(columns: np.ndarray) -> np.ndarray:
-    """float64 [N] from coordinates [3, N]: equal for equal rows, and almost never for others."""
-    return columns[0] + columns[1] * 0.7548776662466927 + columns[2] * 0.5698402909980532
+    """uint64 [N], a hash of each point's exact coordinates, from float64 `columns` [3, N]."""
+    bits = np.add(columns, 0.0, order="C").view(np.uint64)  # adding 0 turns -0 into 0
+    bits ^= bits >> np.uint64(32)
+    bits *= _MULTIPLIERS
+    keys = bits[0] + bits[1] + bits[2]
+    return keys ^ keys >> np.uint64(29)
 
 
 def components(count: int, pairs: np.ndarray) -> np.ndarray:
