@@ -86,7 +86,9 @@ def test_clutter_is_unlabelled_and_the_scan_is_prepared_again():
     ball = F.normalize(torch.randn(40, 200, 3), dim=2)
     batch = torch.cat([ball, torch.ones(40, 200, 1)], 2)
     settings = TrainSettings(clutter=0.5, rotate="none", stretch=1, shift=0)
-    points, labels = augment_points(batch, settings, Preparation(points=200)).split([3, 1], 2)
+    points, labels = augment_points(
+        batch, settings, Preparation(points=200), renormalise=True
+    ).split([3, 1], 2)
     shares = (labels == -1).float().mean((1, 2))
     assert set(labels.unique().tolist()) == {-1, 1} and 0.3 < shares.max() < 0.6
     assert 10 < (shares == 0).sum() < 30

@@ -198,13 +198,13 @@ def _inode(path: Path) -> tuple[int, int] | None:
 
 
 def entry_stamps(entries: Sequence[Entry], labelled: bool = False) -> list[int]:
-    """A number for each that changes whenever its files, or the way they are prepared, do."""
+    """A number for each that changes whenever its files do."""
 
     @cache
     def stamp(path: str) -> str:
         others = [file_stamp(file) for file in companion_files(path)] or 0
         sidecars = [file_stamp(file) for file in label_files(path)] if labelled else ""
-        return f"{file_stamp(path)} {others}{sidecars} {preprocess.VERSION}"
+        return f"{file_stamp(path)} {others}{sidecars}"
 
     return [
         text_digest(f"{e.name} {e.up} {e.held.stamp if e.held else stamp(e.path)}") for e in entries
