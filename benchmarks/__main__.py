@@ -11,6 +11,7 @@ if __name__ == "__main__":
         "segmentation",
         "rates",
         "kernels",
+        "shared_machine",
         "loading",
         "search",
         "preparation",

@@ -1,4 +1,5 @@
 import os
+import signal
 from functools import cache, partial, wraps
 from pathlib import Path
 
@@ -11,6 +12,11 @@ from pointel.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, and subprocesses would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def folder_from(variable):

@@ -121,5 +121,5 @@ def test_a_pool_stands_in_where_torch_has_no_team(monkeypatch):
     x, weight = torch.randn(99, 32), torch.randn(32, 32)
     with int16.enabled():
         expected = int16.linear(x, weight)
-        monkeypatch.setattr("pointel.kernels.cpu.parallel._start_team", None)
+        monkeypatch.setattr("pointel.utils.libgomp.start_team", None)
         assert torch.equal(int16.linear(x, weight), expected)

@@ -74,7 +74,7 @@ def test_bad_input(points, count, cause):
 def test_same_result_without_torchs_team(monkeypatch):
     points = torch.randn(5, 200, 3)
     expected = ops.farthest_points(points, 20)
-    monkeypatch.setattr(parallel, "_start_team", None)
+    monkeypatch.setattr("pointel.utils.libgomp.start_team", None)
     assert ops.farthest_points(points, 20).equal(expected)
 
 

@@ -10,6 +10,7 @@ from cyclopts import CycloptsError
 from pointel.cli import demo, inference, inspection, searching, sharing, training  # noqa: F401
 from pointel.cli.app import app
 from pointel.errors import PointelError
+from pointel.utils.allocator import keeping_freed_memory
 from pointel.utils.logging import fail
 from pointel.wording import command_line
 
@@ -18,7 +19,7 @@ def main() -> None:
     # At the usual 10, full sweeps of what torch and Numba import take a seventh of a short command.
     gc.set_threshold(*gc.get_threshold()[:2], 200)
     try:
-        with command_line():
+        with command_line(), keeping_freed_memory:
             app(sys.argv[1:], exit_on_error=False, print_error=False)
     except CycloptsError as error:
         from pydantic import ValidationError

@@ -1,5 +1,7 @@
 """Run a network over many prepared shapes."""
 
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,26 +15,39 @@ from pointel.models.base import Encoder
 from pointel.models.heads import Classifier, Segmenter
 from pointel.runtime.distributed import World
 from pointel.runtime.feature_cache import FeatureCache
+from pointel.runtime.threads import sharing_cpus
+from pointel.utils.allocator import keeping_freed_memory
 from pointel.utils.logging import progress_bar
 from pointel.utils.tensors import to_device
 
 _SHAPES_IN_JOB = 256
+# For each module that was in training mode, the calls on any thread that now need evaluation mode.
+_evaluating: Counter[nn.Module] = Counter()
+_mode_lock = threading.Lock()
 
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode, then each submodule's own mode again."""
-    training = [part for part in module.modules() if part.training]
-    for part in training:
-        part.training = False
+    with _mode_lock:
+        training = [part for part in module.modules() if part.training or part in _evaluating]
+        _evaluating.update(training)
+        for part in training:
+            part.training = False
     try:
         with torch.no_grad():
             yield
     finally:
-        for part in training:
-            part.training = True
+        with _mode_lock:
+            _evaluating.subtract(training)
+            for part in training:
+                if not _evaluating[part]:
+                    del _evaluating[part]
+                    part.training = True
 
 
+@keeping_freed_memory
+@sharing_cpus
 def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndarray:
     """float32 outputs for prepared points [B, N, C], B > 0, in batches that suit the device."""
     weight = next(module.parameters())
@@ -52,6 +67,8 @@ def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndar
         return torch.cat(outputs).float().cpu().numpy()
 
 
+@keeping_freed_memory
+@sharing_cpus
 def infer_rows(
     module: nn.Module, cache: Cache, rows: np.ndarray, *extras: np.ndarray, world: World
 ) -> np.ndarray:

@@ -25,6 +25,7 @@ from pointel.reporting.run_report import report_after_training
 from pointel.runtime.batching import infer_rows
 from pointel.runtime.distributed import World
 from pointel.runtime.run_dir import RunFolder, RunMetadata
+from pointel.runtime.threads import sharing_cpus
 from pointel.runtime.time_budget import TimeBudget
 from pointel.tasks import task_of, task_type
 from pointel.tasks.base import EvalResult
@@ -35,9 +36,12 @@ from pointel.training.linear_probe import solve
 from pointel.training.progress import require_tensorboard
 from pointel.training.resolve import asked_settings, resolve_settings, saved_settings
 from pointel.training.trainer import Trainer
+from pointel.utils.allocator import keeping_freed_memory
 from pointel.utils.logging import abridged, logger
 
 
+@keeping_freed_memory
+@sharing_cpus
 def fit(
     kind: type[FitSettings], data: Path, out: Path, keywords: Mapping[str, Any], started: float
 ) -> Model:

@@ -21,7 +21,9 @@ def deferred_signals() -> Iterator[list[int]]:
 
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = [signal.SIGINT, signal.SIGTERM] if on_main_thread else []
-    before = {number: signal.signal(number, catch) for number in numbers}
+    # An ignored signal stays ignored: a background job must not stop at the terminal's Ctrl-C.
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, catch) for number in heeded}
     try:
         yield caught
     finally:

@@ -5,7 +5,6 @@ fight them for the cores. Kernels therefore run on torch's own team where it can
 """
 
 import ctypes
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,18 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_Member = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_start_team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-_TEAM_ADDRESS = ctypes.cast(_start_team, ctypes.c_void_p).value if _start_team else 0
+from pointel.utils import libgomp
 
-
-def _forget_team() -> None:
-    global _start_team
-    _start_team = None  # a forked child has no team, and would wait for it forever
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_team)
+_TEAM_ADDRESS = ctypes.cast(libgomp.start_team, ctypes.c_void_p).value
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -53,8 +43,8 @@ def parallel_for(work: Callable[[int, slice], None], count: int) -> None:
 
     if shares == 1:
         member()
-    elif _start_team:
-        _start_team(_Member(member), None, torch.get_num_threads(), 0)
+    elif libgomp.start_team:
+        libgomp.start_team(libgomp.Member(member), None, torch.get_num_threads(), 0)
     else:
         with ThreadPoolExecutor(shares) as pool:
             list(pool.map(member, range(shares)))
@@ -65,7 +55,7 @@ def parallel_for(work: Callable[[int, slice], None], count: int) -> None:
 def on_team(kernel: Callable[..., None], count: int, *arguments: object) -> None:
     """As `parallel_for`, for a kernel that `openmp.launcher` starts."""
     shares = share_count(count)
-    if shares == 1 or _start_team:
+    if shares == 1 or libgomp.start_team:
         start = _TEAM_ADDRESS if shares > 1 else 0
         kernel((start, torch.get_num_threads(), 0, shares, shares, count), arguments)
     else:
