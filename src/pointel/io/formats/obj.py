@@ -47,7 +47,9 @@ def _text(path: Path) -> bytes:
 
 
 def _statements(text: bytes, keyword: bytes) -> list[bytes]:
-    return re.findall(rb"\n[ \t]*" + keyword + rb"[ \t]([^\n#]*)", text)
+    end = text.find(b"\n", text.rfind(keyword[:1]))  # which usually spares a search of the faces
+    pattern = re.compile(rb"\n[ \t]*" + keyword + rb"[ \t]([^\n#]*)")
+    return pattern.findall(text, 0, end if end >= 0 else len(text))
 
 
 def _vertices(text: bytes, face_text: bytes) -> Shape:
