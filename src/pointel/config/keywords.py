@@ -147,7 +147,7 @@ class TrainKeywords(FitKeywords, total=False):
     task: Literal["classify", "segment"]
     """A label for each shape, or for each point."""
     label_field: str | None
-    """The property, field or column of the part labels. Default: the only one that can be."""
+    """The field of the part labels, or group or colour. Default: the only field that can be."""
     unlabelled: int
     """The part id of points that have no label. They are ignored."""
     categories: bool

@@ -156,7 +156,7 @@ class TrainSettings(FitSettings):
     task: Literal["classify", "segment"] = "classify"
     """A label for each shape, or for each point."""
     label_field: str | None = None
-    """The property, field or column of the part labels. Default: the only one that can be."""
+    """The field of the part labels, or group or colour. Default: the only field that can be."""
     unlabelled: PartId = -1
     """The part id of points that have no label. They are ignored."""
     categories: bool = True

@@ -2,7 +2,7 @@
 
 from pointel.io.attributes import attribute, withheld
 from pointel.io.checks import MAX_FACES, MAX_POINTS
-from pointel.io.formats.npy import from_array
+from pointel.io.formats.npy import from_array  # importing `formats` registers the built-in ones
 from pointel.io.geodesy import to_cartesian
 from pointel.io.image import IMAGE_SUFFIXES, MAX_PIXELS, read_image
 from pointel.io.label_fields import passed_over

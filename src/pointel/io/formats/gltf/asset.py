@@ -17,6 +17,7 @@ from pointel.io.checks import check_complete, check_limits, damaged, import_extr
 Json = dict[str, Any]
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+LARGE_BYTES = 1_000_000
 DRACO = "KHR_draco_mesh_compression"
 UNREADABLE = {
     "EXT_meshopt_compression": "meshopt compression",
@@ -114,6 +115,8 @@ def buffer_files(path: str) -> list[str]:
     """The files in which a .gltf file keeps its geometry and its textures."""
     file = Path(path)
     try:
+        if file.stat().st_size > LARGE_BYTES:  # its data is embedded, and slow to search
+            return [str(file.with_suffix(".bin"))]
         uris = re.findall(rb'"uri"\s*:\s*("(?!data:)(?:[^"\\]|\\.)*")', file.read_bytes())
         return [str(file.parent / unquote(json.loads(uri))) for uri in uris]
     except (OSError, ValueError):
