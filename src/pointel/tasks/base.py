@@ -84,7 +84,11 @@ class Task(ABC):
     output_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: ModelConfig) -> None:
-        self.config, self.spec = config, model_spec(config.model)
+        self.config = config
+
+    @property
+    def spec(self) -> ModelSpec:
+        return model_spec(self.config.model)
 
     # Building and training.
 
