@@ -16,7 +16,7 @@ _GAP = 0.618  # in radii; not a round number, so that shapes on a grid do not ti
 _SPARSE_GAP = 5  # over the root of the point count: few points leave wider gaps
 _PIECE = 0.03  # of the object's cells, at a gap of one radius; it grows as the root of the gap
 _SPECK = 1 / 61.8  # a piece whose RMS radius is below this fraction of its gap is a speck
-_CELLS_PER_RADIUS = 16.18
+_CELLS_PER_RADIUS, _DENSE_CELLS = 16.18, 32
 _MIN_POINTS = 8
 _FILLER_FRACTION, _FILLER_REPEATS, _FILLER_GAP = 0.02, 4, 5
 _SCREEN_POINTS, _SCREEN_RATIO, _SCREEN_TRIES = 2048, 1.5, 4
@@ -153,7 +153,7 @@ def _detached(points: np.ndarray, core_from: int, edges: np.ndarray) -> np.ndarr
     from scipy.spatial import cKDTree
 
     offsets = points.T.copy()
-    offsets -= np.median(offsets[:, :core_from], 1, keepdims=True)
+    offsets -= [[np.median(column)] for column in offsets[:, :core_from]]
     radii = np.sqrt(np.einsum("ij,ij->j", offsets, offsets))
     core = np.quantile(radii[:core_from], _CORE, method="higher") * (1 + 1e-6)
     if not 0 < core < np.inf:
@@ -161,8 +161,7 @@ def _detached(points: np.ndarray, core_from: int, edges: np.ndarray) -> np.ndarr
     # Occupied cells measure how much there is of a thing, however densely it was sampled.
     offsets *= _CELLS_PER_RADIUS / core
     offsets.clip(-1e10, 1e10, offsets)
-    keys = np.concatenate([row_keys(np.rint(block.T)) for block in in_blocks(offsets.T)])
-    _, cell_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    cell_of, counts = _occupied_cells(offsets)
     cells = np.stack([np.bincount(cell_of, column) / counts for column in offsets], 1)
     joined = components(len(cells), cell_of[edges])
     kept = np.bincount(cell_of, radii <= core) > 0
@@ -184,6 +183,24 @@ def _detached(points: np.ndarray, core_from: int, edges: np.ndarray) -> np.ndarr
             break
         kept[outside[added]] = True
     return ~np.isin(joined, joined[near])[cell_of]
+
+
+def _occupied_cells(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's unit cell [N], and each cell's point count, for `offsets` [3, N].
+
+    Cells near the centre are counted in a dense grid, which spares sorting most of a large scan.
+    """
+    side = 2 * _DENSE_CELLS + 1
+    numbers = []
+    for block in in_blocks(offsets.T):
+        x, y, z = cells = np.rint(block.T)
+        dense = (x * side + y) * side + z + side**3 // 2
+        numbers.append(np.where(np.abs(cells).max(0) <= _DENSE_CELLS, dense, -1).astype(np.intp))
+    number = np.concatenate(numbers)
+    far = np.flatnonzero(number < 0)
+    number[far] = side**3 + np.unique(row_keys(np.rint(offsets[:, far])), return_inverse=True)[1]
+    counts = np.bincount(number)
+    return (np.cumsum(counts > 0) - 1)[number], counts[counts > 0]
 
 
 def _clusters(points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
