@@ -67,7 +67,9 @@ def parse_config(stored: Mapping[str, Any], source: object) -> ModelConfig:
     except PointelError as error:
         raise PointelError(f"{source}: needs an {error}") from None
     damaged = f"{source} is damaged"
-    architecture = validated(type(spec.architecture), stored.get("architecture", ()), f"{damaged}: architecture")
+    architecture = validated(
+        type(spec.architecture), stored.get("architecture", ()), f"{damaged}: architecture"
+    )
     config = validated(ModelConfig, {**stored, "architecture": architecture}, damaged)
     if (config.image_model is None) != (spec.image_model is None):
         raise PointelError(f"{damaged}: image_model does not fit the model")
