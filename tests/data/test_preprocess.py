@@ -146,6 +146,17 @@ def test_dropping_points_repeats_the_rest(setting):
     assert torch.isin(changed, points).all()
 
 
+def test_partial_scans_are_thinned_or_cropped_and_half_the_shapes_stay_whole():
+    torch.manual_seed(0)
+    settings = TrainSettings(partial=0.3, rotate="none", stretch=1, shift=0)
+    points = torch.nn.functional.normalize(torch.randn(400, 3))
+    changed = augment_points(points.expand(300, -1, -1), settings, Preparation())
+    kept = torch.tensor([len(shape.unique(dim=0)) for shape in changed]) / 400
+    is_lopsided = changed.mean(1).norm(dim=1) > 0.25
+    assert (kept == 1).float().mean() == pytest.approx(0.49, abs=0.1)
+    assert is_lopsided.sum() > 30 and ((kept < 0.3) & ~is_lopsided).sum() > 15
+
+
 def test_images_are_flipped_half_the_time_and_normalised():
     torch.manual_seed(0)
     images = augment_images(torch.tensor([0.2, 0.6]).expand(200, 3, 2, 2))

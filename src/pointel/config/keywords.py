@@ -121,6 +121,8 @@ class FitKeywords(ModelKeywords, total=False):
     """Largest share of points dropped at random."""
     crop: float
     """Largest share of points cut off by a random plane."""
+    partial: float
+    """Chance that a shape is thinned, and that it is cropped, like a scan. For classes, 0.3."""
     clutter: float
     """Largest share of points replaced by a floor and a piece of another shape."""
     recipe: StrPath | None

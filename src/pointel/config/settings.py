@@ -103,6 +103,8 @@ class AugmentationSettings(Strict):
     """Largest share of points dropped at random."""
     crop: Fraction = 0
     """Largest share of points cut off by a random plane."""
+    partial: Fraction = 0
+    """Chance that a shape is thinned, and that it is cropped, like a scan. For classes, 0.3."""
     clutter: Fraction = 0
     """Largest share of points replaced by a floor and a piece of another shape."""
 

@@ -13,6 +13,7 @@ from pointel.utils.tensors import to_device
 
 _LUMA = (0.299, 0.587, 0.114)
 _COLOUR_JITTER = 0.4
+_THINNED_TO, _CROPPED_BY = (0.1, 0.6), (0.1, 0.55)  # fractions of a `partial` shape's points
 
 
 def augment_points(
@@ -26,12 +27,14 @@ def augment_points(
     A column past the preparation's holds labels, and is -1 for clutter. `renormalise` centres
     and scales a cropped or cluttered shape again, as preparation would a scan of it.
     """
-    batch = index_points(
-        batch, _surviving_rows(batch[..., :3], settings.point_dropout, settings.crop)
-    )
+    batch = index_points(batch, _surviving_rows(batch[..., :3], settings))
     if settings.clutter:
         _add_clutter(batch, settings.clutter, preparation.channels)
-    if renormalise and preparation.normalise and (settings.crop or settings.clutter):
+    if (
+        renormalise
+        and preparation.normalise
+        and (settings.crop or settings.partial or settings.clutter)
+    ):
         points = batch[..., :3] - batch[..., :3].mean(1, keepdim=True)
         batch[..., :3] = points / points.norm(dim=2, keepdim=True).amax(1, True).clamp(min=1e-6)
     count = len(batch)
@@ -54,20 +57,30 @@ def augment_points(
     return batch
 
 
-def _surviving_rows(points: Tensor, dropout: float, crop: float) -> Tensor:
+def _surviving_rows(points: Tensor, settings: AugmentationSettings) -> Tensor:
     """Rows [B, N]: those that are kept, repeated to fill, from a random first one."""
     count, length, _ = points.shape
     device = points.device
     # Prepared rows are in random order, so a run of them is a random subset.
-    kept = (length * (1 - dropout * torch.rand(count, 1, device=device))).ceil().long()
+    fraction = 1 - settings.point_dropout * torch.rand(count, 1, device=device)
+    cropped = torch.zeros_like(fraction)
+    if settings.partial:
+        is_thinned, is_cropped = torch.rand(2, count, 1, device=device) < settings.partial
+        thinning, cropping = torch.rand(2, count, 1, device=device)
+        (sparsest, densest), (least, most) = _THINNED_TO, _CROPPED_BY
+        thinned = sparsest * (densest / sparsest) ** thinning
+        fraction = torch.where(is_thinned, fraction.minimum(thinned), fraction)
+        cropped = is_cropped * (least + (most - least) * cropping)
+    kept = (length * fraction).ceil().long()
     start = torch.randint(length, (count, 1), device=device)
     rows = (start + torch.arange(length, device=device) % kept) % length
-    if not crop:
+    if not (settings.crop or settings.partial):
         return rows
     height = (index_points(points, rows) @ torch.randn(count, 3, 1, device=device))[..., 0]
     # The plane's place is a quantile of a sample, as sorting every row would cost more.
     sample = height[:, :64].sort(descending=True).values
-    cut = (crop * sample.shape[1] * torch.rand(count, 1, device=device)).long()
+    cropped = cropped.maximum(settings.crop * torch.rand(count, 1, device=device))
+    cut = (sample.shape[1] * cropped).long()
     inside = (height <= sample.gather(1, cut)).cumsum(1)
     nth = torch.arange(length, device=device) % inside[:, -1:]
     return rows.gather(1, torch.searchsorted(inside, nth + 1))

@@ -15,6 +15,7 @@ from pointel.data.dataset import Dataset
 from pointel.data.manifest import ManifestEntry
 from pointel.data.transforms import augment_points
 from pointel.errors import PointelError
+from pointel.models import ModelSpec
 from pointel.models.base import Encoder
 from pointel.models.heads import Classifier, narrowing_head
 from pointel.tasks.base import (
@@ -50,6 +51,10 @@ class Classification(Task):
     name = "classify"
     score_titles: ClassVar = {"val_accuracy": "Validation accuracy"}
     output_names = "predicted", "probability", "kept", "features"
+
+    @classmethod
+    def defaults(cls, spec: ModelSpec) -> dict[str, Any]:
+        return {"partial": 0.3}
 
     def for_classes(
         self, classes: Sequence[str], categories: Mapping[str, Sequence[str]]

@@ -9,11 +9,12 @@ from pointel.errors import PointelError
 from pointel.models import model_spec
 from pointel.models.backbones.backbone import trained_weights
 from pointel.models.heads import Network
-from pointel.runtime.run_dir import RunFolder
+from pointel.runtime.run_dir import BUILTIN, RunFolder
 from pointel.tasks import default_settings
 from pointel.utils.logging import logger
 
 _LEAVE_THEM = "leave the model and its inputs to --init"
+_FROM_BUILTIN: dict[str, dict[str, Any]] = {"classify": {"learning_rate": 3e-3}}
 _OF_THE_HEAD = "head.", "sharpness"
 
 
@@ -38,7 +39,7 @@ def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[
 
 def fine_tuning_defaults(init: Path, task: str) -> dict[str, Any]:
     """The settings whose defaults differ when a run starts from `init`."""
-    return {}
+    return _FROM_BUILTIN.get(task, {}) if RunFolder.named(init).path == BUILTIN else {}
 
 
 def require_same_image_model(run: Path, saved: ModelConfig, target: ModelConfig) -> None:

@@ -64,5 +64,5 @@ register_model(
     class_head=lazy("pointel.models.p2p.encoder:class_head"),
     segmenter=lazy("pointel.models.p2p.seg_head:PixelSegmenter"),
     image_model="resnet18.a1_in1k",
-    defaults={"classify": _TRAINING, "segment": _TRAINING | _PIXEL_LABELS},
+    defaults={"classify": _TRAINING | {"partial": 0}, "segment": _TRAINING | _PIXEL_LABELS},
 )
