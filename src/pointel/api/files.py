@@ -27,11 +27,12 @@ def read(path: StrPath) -> Shape:
     return io.read(path)
 
 
-def inspect(path: StrPath) -> dict[str, Any]:
+def inspect(path: StrPath, *, objects: str | None = None) -> dict[str, Any]:
     """Say what was read from a file or a data set, and what is wrong with it.
 
     Args:
         path: A file, a folder of shapes, or a table of files and labels.
+        objects: A field of ids. Each id is then taken as one shape, and those are counted.
 
     Returns:
         What `pointel inspect` prints. For a file that is its counts, bounds, fields and `problems`;
@@ -39,4 +40,4 @@ def inspect(path: StrPath) -> dict[str, Any]:
     """
     from pointel.data import inspection
 
-    return inspection.inspect(Path(path))
+    return inspection.inspect(Path(path), objects)

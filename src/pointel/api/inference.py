@@ -25,6 +25,7 @@ def predict(
     on_error: OnError | None = None,
     *,
     out: StrPath | None = None,
+    objects: str | None = None,
     category: str | None = None,
     colour: bool = False,
     suffix: str | None = None,
@@ -39,9 +40,11 @@ def predict(
         on_error: Called with the name and the error of each input that cannot be used, which is
             then left out. Without it, the error is raised.
         out: Also save the predictions. For classes, a .csv, .json or .jsonl file. For parts, a
-            .ply, .las, .laz, .csv or .npz file, or a folder.
+            .ply, .las, .laz, .csv or .npz file, or a folder. With `objects`, a table, or a .ply,
+            .las, .laz or .npz copy of the tile with a label on each point.
+        objects: A field of ids, each of which is then taken as one shape.
         category: The shapes' object category, for a segmenter that knows several.
-        colour: Also colour the saved points by their part.
+        colour: Also colour the saved points by their part, or their object's class.
         suffix: The format of the files in the folder `out`. By default each input's own, or PLY.
 
     Returns:
@@ -53,7 +56,7 @@ def predict(
 
     output, predictions = Output(Path(out) if out else None, colour, suffix), Predictions()
     loaded = resolve(model, settings)
-    predict_and_save(loaded, inputs, output, category, on_error, predictions.append)
+    predict_and_save(loaded, inputs, output, category, on_error, predictions.append, objects)
     return predictions
 
 
@@ -63,6 +66,8 @@ def embed(
     inputs: Inputs,
     out: StrPath | None = None,
     on_error: OnError | None = None,
+    *,
+    objects: str | None = None,
     **settings: Unpack[UseKeywords],
 ) -> NDArray[np.float32]:
     """Compute a feature vector for each shape. Under `torchrun`, the ranks share the work.
@@ -72,6 +77,7 @@ def embed(
         inputs: The shapes, as for `predict`.
         out: Also write this .npz file, with the arrays `embeddings` and `names`.
         on_error: As for `predict`.
+        objects: As for `predict`. The .npz file then also has `files` and `objects`.
 
     Returns:
         float32 [B, D]: the encoder's features, before any head.
@@ -82,7 +88,7 @@ def embed(
 
     world = World(settings.get("device", "auto"))
     target = None if out is None else Path(out)
-    return embed_all(resolve(model, settings), inputs, target, on_error, world)
+    return embed_all(resolve(model, settings), inputs, target, on_error, world, objects)
 
 
 @with_settings(UseKeywords, UseSettings)

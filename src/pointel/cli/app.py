@@ -29,6 +29,10 @@ Json = Annotated[
         help="Print JSON alone, one object a line, on standard output.",
     ),
 ]
+Objects = Annotated[
+    str | None,
+    Parameter(help="A field of ids in the files, such as treeID or group. Each id is one shape."),
+]
 Use = Annotated["pointel.config.UseSettings | None", Flags]
 _OFF_AS_NONE = "clip", "minutes", "labels_per_class"
 _INSTEAD_OF_NONE = {

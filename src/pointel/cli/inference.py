@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import pointel
-from pointel.cli.app import Json, Use, command, exit_on, failed, given
+from pointel.cli.app import Json, Objects, Use, command, exit_on, failed, given
 from pointel.cli.output import Lines, Row, emit, written
 from pointel.errors import PointelError
 
@@ -16,6 +16,7 @@ def predict(
     /,
     *,
     out: Path | None = None,
+    objects: Objects = None,
     format: Literal["table", "csv", "json"] | None = None,
     category: str | None = None,
     colour: bool = False,
@@ -27,10 +28,11 @@ def predict(
 
     Args:
         out: For classes, a .csv, .json or .jsonl file. For parts, a .ply, .las, .laz, .csv or .npz
-            file, or a folder.
+            file, or a folder. With --objects, a table, or a .ply, .las, .laz or .npz copy of
+            the tile.
         format: How to print. Default: a table.
         category: The shapes' object category, for a segmenter that knows several.
-        colour: Also colour the points by their part.
+        colour: Also colour the points by their part, or their object's class.
         suffix: The format of the files in the --out folder. Default: each input's own, or ply.
     """
     from pointel.inference.outputs import Output, predict_and_save
@@ -39,7 +41,7 @@ def predict(
     loaded = pointel.load(model, **given(settings))
     # As `pointel.predict`, but without keeping every point's label until the end.
     rows = predict_and_save(
-        loaded, paths, Output(out, colour, suffix), category, failures.__setitem__
+        loaded, paths, Output(out, colour, suffix), category, failures.__setitem__, objects=objects
     )
     decoder = loaded.decoder()
 
@@ -49,7 +51,7 @@ def predict(
         elif usable := [row for row in rows if "error" not in row]:
             yield from decoder.lines(usable)
 
-    is_saved = out and not decoder.labels_points  # the file then holds all that would be printed
+    is_saved = out and (objects or not decoder.labels_points)  # with all that would be printed
     if json or format or not is_saved:
         emit(rows, json or format == "json", lines)
     exit_on(failures)
@@ -62,12 +64,15 @@ def embed(
     /,
     *,
     out: Path,
+    objects: Objects = None,
     settings: Use = None,
     json: Json = False,
 ) -> None:
     """Save a vector for each shape: an .npz file with the arrays `embeddings` and `names`."""
     failures: dict[str, PointelError] = {}
-    count, width = pointel.embed(model, paths, out, failures.__setitem__, **given(settings)).shape
+    count, width = pointel.embed(
+        model, paths, out, failures.__setitem__, objects=objects, **given(settings)
+    ).shape
     rows = failed(failures)
     if count:
         rows.append({"out": str(out), "count": count, "width": width})

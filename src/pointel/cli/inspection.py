@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 
 import pointel
-from pointel.cli.app import Json, command
+from pointel.cli.app import Json, Objects, command
 from pointel.cli.output import Lines, Row, emit
 from pointel.utils.logging import abridged
 
 
 @command(sort_key=1)
-def inspect(path: Path, /, *, json: Json = False) -> None:
+def inspect(path: Path, /, *, objects: Objects = None, json: Json = False) -> None:
     """Say what was read from a file or a data set, and what is wrong with it."""
-    report = pointel.inspect(path)
+    report = pointel.inspect(path, objects=objects)
     emit([report], json, _lines)
     if report.get("problems") or report.get("unreadable"):
         sys.exit(1)

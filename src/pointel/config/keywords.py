@@ -81,6 +81,8 @@ class ModelKeywords(UseKeywords, total=False):
 class FitKeywords(ModelKeywords, total=False):
     model: str
     """auto, builtin, vipformer-tiny, -small or -base, p2p:TIMM_NAME, views, or an added model."""
+    objects: str | None
+    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     val_fraction: float | None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
     test_fraction: float
@@ -192,6 +194,8 @@ class EvalKeywords(UseKeywords, total=False):
     """Few-shot runs."""
     seed: int
     """Seeds the few-shot runs and the changed copies."""
+    objects: str | None
+    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     label_field: str | None
     """Where the part labels are. Default: as in training."""
     unlabelled: int | None

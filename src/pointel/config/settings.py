@@ -53,6 +53,8 @@ class ModelSettings(UseSettings):
 class DataSettings(Strict):
     """Which shapes a run learns from, and which it holds out."""
 
+    objects: str | None = None
+    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     val_fraction: Fraction | None = None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
     test_fraction: Fraction = 0.2
@@ -224,6 +226,8 @@ class EvalSettings(UseSettings):
     """Few-shot runs."""
     seed: Seed = 0
     """Seeds the few-shot runs and the changed copies."""
+    objects: str | None = None
+    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     label_field: str | None = None
     """Where the part labels are. Default: as in training."""
     unlabelled: PartId | None = None

@@ -206,6 +206,8 @@ def entry_stamps(entries: Sequence[Entry], labelled: bool = False) -> list[int]:
         sidecars = [file_stamp(file) for file in label_files(path)] if labelled else ""
         return f"{file_stamp(path)} {others}{sidecars}"
 
-    return [
-        text_digest(f"{e.name} {e.up} {e.held.stamp if e.held else stamp(e.path)}") for e in entries
-    ]
+    def content(entry: Entry) -> str:
+        part = f" {entry.object.tiles.field} {entry.object.id}" if entry.object else ""
+        return (entry.held.stamp if entry.held else stamp(entry.path)) + part
+
+    return [text_digest(f"{entry.name} {entry.up} {content(entry)}") for entry in entries]

@@ -25,15 +25,20 @@ class Dataset:
     preparation: Preparation
     labelling: Labelling | None
     category: str | None = None  # of all its shapes, where the user names one
+    objects: str | None = None  # the field whose ids are its shapes, if it is made of tiles
 
     @classmethod
     def open(
-        cls, path: Path, preparation: Preparation, labelling: Labelling | None = None
+        cls,
+        path: Path,
+        preparation: Preparation,
+        labelling: Labelling | None = None,
+        objects: str | None = None,
     ) -> "Dataset":
-        """With `labelling`, the part of each point is read too."""
-        listing = list_data(path)
+        """With `labelling`, the part of each point is read too. See `list_data` for `objects`."""
+        listing = list_data(path, objects)
         cache = Cache(path, listing.entries, preparation, labelling)
-        return cls(path, listing, cache, preparation, labelling)
+        return cls(path, listing, cache, preparation, labelling, objects=objects)
 
     @classmethod
     def open_checked(
@@ -42,8 +47,9 @@ class Dataset:
         preparation: Preparation,
         skip_bad: bool,
         labelling: Labelling | None = None,
+        objects: str | None = None,
     ) -> "Dataset":
-        dataset = cls.open(path, preparation, labelling)
+        dataset = cls.open(path, preparation, labelling, objects)
         # Notes and lists at the top are usual; a file or folder among the classes may be a loss.
         if within := [name for name in dataset.listing.passed_over if "/" in name]:
             logger.info(
@@ -91,6 +97,8 @@ class Dataset:
         found = f"only one class, {self.classes[0]!r}" if self.classes else "no labels"
         if self.path == IN_MEMORY:
             raise PointelError(f"data has {found}; give (shapes, labels) with two classes or more")
+        if self.objects:
+            raise PointelError(f"{self.path}: has {found}; give a table of file, object and label")
         tables = [name for name in self.listing.passed_over if name.lower().endswith(".csv")]
         table = f"give a table of file and label{f', such as {abridged(tables)}' if tables else ''}"
         raise PointelError(

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pointel.data.held import Held
 from pointel.io import Axis
+
+if TYPE_CHECKING:
+    from pointel.data.objects import Tiles
 
 Split = Literal["train", "val", "test"]
 SPLIT_NAMES: dict[str, Split] = {
@@ -18,6 +21,14 @@ SPLIT_NAMES: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
+
+
+class TileObject(NamedTuple):
+    """One object of a tile: its id, its name if the file gives one, and what reads the tile."""
+
+    id: int | str
+    name: str | None
+    tiles: "Tiles"
 
 
 class Entry(NamedTuple):
@@ -33,9 +44,14 @@ class Entry(NamedTuple):
     pictures: tuple[str, ...] = ()
     part_offset: int = 0  # added to the part ids in its file
     held: Held | None = None  # if it is in memory
+    object: TileObject | None = None  # if it is only one object of its file, row or array
 
     @property
     def location(self) -> str:
+        return f"{self.whole_location}#{self.object.id}" if self.object else self.whole_location
+
+    @property
+    def whole_location(self) -> str:
         return self.path if self.row is None else f"{self.path}:{self.row}"
 
 

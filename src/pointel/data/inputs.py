@@ -9,8 +9,10 @@ import numpy as np
 
 from pointel import io
 from pointel.data.entry import Entry
+from pointel.data.held import Held
 from pointel.data.layouts.detect import list_files
 from pointel.data.loading import read_entry
+from pointel.data.objects import Tiles
 from pointel.errors import PointelError
 from pointel.io.objects import ShapeObject, as_shape, is_shape_object, without_tensor
 
@@ -32,8 +34,13 @@ def report_error(name: str, error: PointelError, on_error: OnError | None) -> No
     on_error(name, error)
 
 
-def list_inputs(inputs: Inputs) -> list[Source]:
-    """One source for each shape: folders and batches are opened up."""
+def list_inputs(inputs: Inputs, objects: str | None = None) -> list[Source]:
+    """One source for each shape: folders and batches are opened up.
+
+    With `objects`, the name of a field, each id in it is one shape, named "FILE#ID".
+    """
+    if objects is not None:
+        return split_sources(list_inputs(inputs), Tiles(objects))
     inputs = without_tensor(inputs)
     if isinstance(inputs, np.ndarray):
         alone = inputs.ndim != 3 and inputs.dtype.kind not in "OU"
@@ -49,6 +56,33 @@ def list_inputs(inputs: Inputs) -> list[Source]:
         else:
             sources.append(item if isinstance(item, Source) else _in_memory(item, f"input {index}"))
     return sources
+
+
+def split_sources(sources: list[Source], tiles: Tiles) -> list[Source]:
+    """The usable objects of each source, in order. A source without any gives its error."""
+    found = []
+    for source in dict(zip((source.name for source in sources), sources)).values():
+        name, whole = source
+        if isinstance(whole, PointelError) or (isinstance(whole, Entry) and whole.object):
+            found.append(source)
+            continue
+        if not isinstance(whole, Entry):
+            whole = Entry(name, name, held=Held(whole, None, ""))
+        try:
+            found += [Source(entry.location, entry) for entry in tiles.split(whole)]
+        except PointelError as error:
+            found.append(Source(name, error))
+    tiles.report_too_small()
+    return found
+
+
+def object_of(source: Source) -> dict[str, Any]:
+    """Its `file` and, if it is an object of a tile, its `object` id and any `object_name`."""
+    name, entry = source
+    if not (isinstance(entry, Entry) and (own := entry.object)):
+        return {"file": name}
+    named = {"object_name": own.name} if own.name else {}
+    return {"file": name.removesuffix(f"#{own.id}"), "object": own.id, **named}
 
 
 def _in_memory(item: Any, name: str) -> Source:
@@ -92,6 +126,9 @@ def output_names(sources: list[Source], suffix: str | None) -> dict[str, str]:
     for name, content in sources:
         own = Path(content.name if isinstance(content, Entry) else Path(name).name or "shape")
         stem = str(own.with_suffix(""))
+        if isinstance(content, Entry) and content.object:
+            stem = f"{Path(content.name.removesuffix(f'#{content.object.id}')).with_suffix('')}"
+            stem += "-" + "".join(c if c.isalnum() else "_" for c in str(content.object.id))
         if isinstance(content, Entry) and content.row is not None:
             stem += f"-{content.row}"
         ending = suffix or (own.suffix if own.suffix.lower() in io.LABELLED_SUFFIXES else ".ply")

@@ -9,25 +9,48 @@ import numpy as np
 from pointel import io
 from pointel.config import Preparation
 from pointel.data.dataset import Dataset
-from pointel.data.layouts import hdf5, walk
-from pointel.data.layouts.table import TABLE_SUFFIXES
+from pointel.data.layouts import hdf5
+from pointel.data.layouts.detect import is_table
 from pointel.data.preprocess import find_inliers, sample
+from pointel.data.tile import Tile
 from pointel.errors import PointelError
 
 _MAX_IDS = 100
 
 
-def inspect(path: Path) -> dict[str, Any]:
+def inspect(path: Path, objects: str | None = None) -> dict[str, Any]:
     """Describe one shape file, or a data set given as a folder, a table or an HDF5 file."""
-    kind = path.suffix.lower()
-    is_table = kind in TABLE_SUFFIXES and not walk.holds_numbers(path)
-    if path.is_dir() or kind in hdf5.SUFFIXES or is_table:
-        return _inspect_data(Dataset.open(path, Preparation()))
-    return _inspect_file(path)
-
-
-def _inspect_file(path: Path) -> dict[str, Any]:
+    if path.is_dir() or path.suffix.lower() in hdf5.SUFFIXES or is_table(path):
+        return _inspect_data(Dataset.open(path, Preparation(), objects=objects))
     shape = io.read(path)
+    found = {} if objects is None else _objects(Tile(shape, objects, str(path)))
+    return _inspect_file(path, shape) | found
+
+
+def _objects(tile: Tile) -> dict[str, Any]:
+    sizes, unit = (
+        [len(tile.rows(each)) for each in tile.ids],
+        "faces" if tile.on_faces else "points",
+    )
+    total = len(tile.shape.faces if tile.on_faces else tile.shape.points)  # type: ignore[arg-type]
+    names = Counter(name for name in map(tile.object_name, tile.ids) if name)
+    return {
+        "object_field": tile.field,
+        "objects": len(tile.ids),
+        f"{unit}_per_object": _spread(sizes),
+        "object_names": dict(names.most_common(_MAX_IDS)),
+        "too_small": list(tile.too_small),
+        "background": [] if tile.background is None else [tile.background],
+        f"{unit}_in_no_object": total - sum(sizes),
+    }
+
+
+def _spread(sizes: Any) -> dict[str, int]:
+    values = np.percentile(sizes, [0, 50, 100]).astype(int).tolist() if len(sizes) else [0, 0, 0]
+    return dict(zip(("min", "median", "max"), values))
+
+
+def _inspect_file(path: Path, shape: io.Shape) -> dict[str, Any]:
     finite = shape.points[np.isfinite(shape.points).all(1)]
     problems, left_out = [], {}
     try:
@@ -77,7 +100,6 @@ def _inspect_data(dataset: Dataset) -> dict[str, Any]:
     entries, sizes = dataset.entries, dataset.cache.source_rows
     labels = Counter(entry.label for entry in entries)
     classes = {name: labels[name] for name in dataset.classes}
-    spread = np.percentile(sizes, [0, 50, 100]).astype(int).tolist() if entries else [0, 0, 0]
     return {
         "data": str(dataset.path),
         "layout": dataset.listing.layout,
@@ -85,7 +107,7 @@ def _inspect_data(dataset: Dataset) -> dict[str, Any]:
         "classes": classes,
         "unlabelled": labels[None],
         "splits": dict(Counter(entry.split for entry in entries if entry.split)),
-        "points": dict(zip(("min", "median", "max"), spread)),
+        "points": _spread(sizes),
         "imbalance": max(classes.values()) / min(classes.values()) if classes else None,
         "with_pictures": sum(bool(entry.pictures) for entry in entries),
         "passed_over": dataset.listing.passed_over,

@@ -16,6 +16,7 @@ from pointel.config import Labelling, Preparation
 from pointel.data.entry import Entry
 from pointel.data.fingerprint import fingerprint, plane_waves
 from pointel.data.layouts import hdf5
+from pointel.data.objects import read_whole
 from pointel.data.preprocess import find_inliers, sample
 from pointel.errors import PointelError
 
@@ -43,6 +44,10 @@ def prepare_entries(
     labelling: Labelling | None = None,
 ) -> Iterator[Prepared | PointelError]:
     """For each entry in turn, its prepared points or what is wrong with it."""
+    if any(entry.object for entry in entries):  # in turn, so that each tile is read once
+        for entry in entries:
+            yield from _run([entry], preparation, fingerprinted, labelling)
+        return
     many = sum(entry.row is None for entry in entries) >= _FILES_FOR_PROCESSES
     jobs = _jobs(entries, _FILES_IN_JOB if many else 1)
     if len(jobs) == 1:
@@ -104,7 +109,7 @@ def _run(
     stored: list[io.Shape] = []
     for at, entry in enumerate(job):
         try:
-            if entry.row is not None and not stored:
+            if entry.row is not None and not (stored or entry.object):
                 stored = hdf5.read_rows(entry.path, [e.row or 0 for e in job])
             shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
             shape = io.to_cartesian(shape, entry.location)
@@ -128,15 +133,14 @@ def read_entry(
     entry: Entry, labelling: Labelling | None = None, shape: io.Shape | None = None
 ) -> tuple[io.Shape, io.PartLabels | None]:
     """The shape and, given `labelling`, its part labels. `shape` spares reading it again."""
-    if entry.held:
-        shape = entry.held.shape(entry.location)
-    elif shape is None:
-        is_file = entry.row is None
-        shape = io.read(entry.path) if is_file else hdf5.read_rows(entry.path, [entry.row or 0])[0]
+    if entry.object:
+        shape = entry.object.tiles.open(entry).cut(entry.object.id)
+    elif entry.held or shape is None:
+        shape = read_whole(entry)
     shape = replace(shape, up=entry.up or shape.up)
     if labelling is None:
         return shape, None
-    path = entry.path if entry.row is None else None
+    path = entry.path if entry.row is None and not entry.object else None
     if entry.held:
         labels = entry.held.part_labels(shape, entry.location, labelling.field)
     else:

@@ -28,9 +28,10 @@ def open_labelled(
     labelling: Labelling,
     skip_bad: bool,
     by_category: bool = True,
+    objects: str | None = None,
 ) -> tuple[Dataset, list[np.ndarray]]:
     """The data set, and the distinct part ids among each shape's prepared points."""
-    dataset = Dataset.open_checked(path, preparation, skip_bad, labelling)
+    dataset = Dataset.open_checked(path, preparation, skip_bad, labelling, objects)
     rows = np.arange(len(dataset.entries))
     blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
     found = [

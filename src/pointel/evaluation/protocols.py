@@ -32,7 +32,7 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> 
     """Scores `model` on the held-out shapes of `data`, by the protocol that `settings` name."""
     if settings.protocol == "test":
         model.decoder("be scored by its own head")
-        dataset = model.task.open_data(data, model.preparation, settings)
+        dataset = model.task.open_data(data, model.preparation, settings, settings.objects)
         rows = model.task.select(dataset, rows_to_score(dataset, model), settings)
         infer = partial(infer_rows, world=world)
 
@@ -44,7 +44,9 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> 
         model.task.check_scores(scores, data)
     else:
         refuse_part_settings(settings)
-        dataset = Dataset.open_checked(data, model.preparation, settings.skip_bad)
+        dataset = Dataset.open_checked(
+            data, model.preparation, settings.skip_bad, objects=settings.objects
+        )
         dataset.require_classes()
         probe = {"linear": _linear, "few-shot": _few_shot, "retrieval": _retrieval}
 

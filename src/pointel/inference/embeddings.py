@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pointel.data.inputs import (
     OnError,
     Source,
     list_inputs,
+    object_of,
     refuse_to_overwrite,
     report_error,
 )
@@ -20,7 +22,12 @@ from pointel.utils.fs import replacing
 
 
 def embed_all(
-    model: Model, inputs: Inputs, out: Path | None, on_error: OnError | None, world: World
+    model: Model,
+    inputs: Inputs,
+    out: Path | None,
+    on_error: OnError | None,
+    world: World,
+    objects: str | None = None,
 ) -> np.ndarray:
     """float32 [B, D], on every rank. Each rank embeds one shard of the inputs."""
     sources = list_inputs(inputs)
@@ -28,6 +35,7 @@ def embed_all(
         if out.suffix.lower() != ".npz":
             raise PointelError(f"{out}: embeddings are saved as NumPy arrays; end the name in .npz")
         refuse_to_overwrite([out], sources)
+    sources = list_inputs(sources, objects)
 
     def embed(some: list[Source]) -> tuple[list[str], np.ndarray, list[tuple[str, PointelError]]]:
         failures: list[tuple[str, PointelError]] = []
@@ -41,8 +49,13 @@ def embed_all(
     embeddings = np.concatenate([part for _, part, _ in shards])
 
     def save(path: Path) -> None:
+        arrays: dict[str, Any] = {"embeddings": embeddings, "names": names}
+        if objects is not None:
+            known = {source.name: object_of(source) for source in sources}
+            for key in "file", "object":
+                arrays[f"{key}s"] = np.array([known[name][key] for name in names.tolist()])
         with replacing(path) as file:
-            np.savez(file, embeddings=embeddings, names=names)
+            np.savez(file, **arrays)
 
     if out and len(names):
         world.on_main_process(lambda: save(out))

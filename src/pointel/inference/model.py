@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from pointel.config import ModelConfig, Preparation, Up
 from pointel.data.batches import PreparedInput, prepared_batches, stacked
-from pointel.data.inputs import Inputs, OnError, list_inputs
+from pointel.data.inputs import Inputs, OnError, list_inputs, object_of
 from pointel.data.manifest import Manifest
 from pointel.errors import PointelError
 from pointel.io import Shape
@@ -105,7 +106,12 @@ class Model:
         return self._folder.read_splits() if self._folder else {}
 
     def predict(
-        self, inputs: Inputs, on_error: OnError | None = None, *, category: str | None = None
+        self,
+        inputs: Inputs,
+        on_error: OnError | None = None,
+        *,
+        category: str | None = None,
+        objects: str | None = None,
     ) -> Predictions:
         """Name the class of each shape, or label each of its points.
 
@@ -113,11 +119,13 @@ class Model:
             inputs: The shapes.
             on_error: Called with the name and the error of each input that cannot be used.
             category: The shapes' object category, for a segmenter that knows several.
+            objects: A field of ids, each of which is then taken as one shape.
 
         Returns:
             A `Prediction` for each shape or, from a segmenter, a `PartPrediction`.
         """
-        return Predictions(prediction for _, prediction in self.decoded(inputs, on_error, category))
+        decoded = self.decoded(list_inputs(inputs, objects), on_error, category)
+        return Predictions(prediction for _, prediction in decoded)
 
     def segment(
         self, inputs: Inputs, on_error: OnError | None = None, category: str | None = None
@@ -137,33 +145,37 @@ class Model:
         decoded = self.decoded(inputs, on_error, category)
         return ((cast(Shape, prepared.shape), prediction) for prepared, prediction in decoded)
 
-    def embed(self, inputs: Inputs, on_error: OnError | None = None) -> NDArray[np.float32]:
+    def embed(
+        self, inputs: Inputs, on_error: OnError | None = None, *, objects: str | None = None
+    ) -> NDArray[np.float32]:
         """Compute a feature vector for each shape.
 
         Args:
             inputs: The shapes.
             on_error: Called with the name and the error of each input that cannot be used.
+            objects: A field of ids, each of which is then taken as one shape.
 
         Returns:
             float32 [B, D]: the encoder's features, before any head.
         """
-        return self.embed_named(inputs, on_error)[1]
+        return self.embed_named(inputs, on_error, objects=objects)[1]
 
     def embed_named(
-        self, inputs: Inputs, on_error: OnError | None = None
+        self, inputs: Inputs, on_error: OnError | None = None, *, objects: str | None = None
     ) -> tuple[list[str], NDArray[np.float32]]:
         """As `embed`, but also say which input each row belongs to.
 
         Args:
             inputs: The shapes.
             on_error: Called with the name and the error of each input that cannot be used.
+            objects: As for `embed`. An object's name is "FILE#ID".
 
         Returns:
             The names of the B inputs that could be used, and their embeddings [B, D].
         """
         encoder = self.network.encoder
         names, embeddings = [], [np.empty((0, encoder.num_features), np.float32)]
-        for batch in prepared_batches(list_inputs(inputs), self.preparation, on_error):
+        for batch in prepared_batches(list_inputs(inputs, objects), self.preparation, on_error):
             names += [each.name for each in batch]
             embeddings.append(infer(encoder, stacked(batch)))
         return names, np.concatenate(embeddings)
@@ -247,11 +259,11 @@ class Model:
         decoder.check_category(category)
         sources, size = list_inputs(inputs), decoder.batch_size
         return (
-            pair
+            (each, replace(prediction, **object_of(sources[each.position])))
             for batch in prepared_batches(
                 sources, self.preparation, on_error, size, decoder.labels_points
             )
-            for pair in zip(batch, decoder.decode(self.network, batch, infer, category))
+            for each, prediction in zip(batch, decoder.decode(self.network, batch, infer, category))
         )
 
     @property

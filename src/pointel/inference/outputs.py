@@ -1,7 +1,7 @@
 """Predict, and save the results: as one table, or as each shape with its labels."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +11,16 @@ from pointel.data.inputs import (
     OnError,
     Source,
     list_inputs,
+    object_of,
     output_names,
     refuse_to_overwrite,
     report_error,
+    split_sources,
 )
+from pointel.data.objects import Tiles
+from pointel.data.tile import MIN_POINTS
 from pointel.errors import PointelError
+from pointel.inference.labelled_tiles import predict_into_tiles
 from pointel.inference.model import Model
 from pointel.tasks.decoder import Decoder, Row
 from pointel.utils.fs import write_text
@@ -43,17 +48,23 @@ def predict_and_save(
     category: str | None = None,
     on_error: OnError | None = None,
     on_prediction: Callable[[Any], None] = lambda prediction: None,
+    objects: str | None = None,
 ) -> list[Row]:
     """A row for each input, failed ones too. Only `on_prediction` sees the labels of points.
 
-    The destination is checked before any shape is read.
+    With `objects`, each id in that field is one input. The destination is checked before any
+    shape is read.
     """
     sources, decoder, out = list_inputs(inputs), model.decoder(), output.path
     files, table = {}, None
-    if out and decoder.labels_points:
+    is_table = out and out.suffix.lower() in _TABLE_FORMATS
+    if out and (decoder.labels_points if objects is None else not is_table):
         files = _shape_files(sources, out, output.suffix)
     elif output.colour or output.suffix:
-        raise PointelError("--colour and --suffix apply to a segmenter's --out; leave them out")
+        raise PointelError(
+            "--colour and --suffix apply to a segmenter's --out, or to a tile that is written "
+            "back; leave them out"
+        )
     elif table := out:
         if table.suffix.lower() not in _TABLE_FORMATS:
             raise PointelError(
@@ -61,28 +72,49 @@ def predict_and_save(
             )
         refuse_to_overwrite([table], sources)
 
-    by_name: dict[str, Row] = {}
+    decoder.check_category(category)
+    tiles = None if objects is None else Tiles(objects)
+    sources = split_sources(sources, tiles) if tiles else sources
+    by_name: dict[str, Row] = {source.name: object_of(source) for source in sources}
 
     def fail(name: str, error: PointelError) -> None:
         report_error(name, error, on_error)
-        by_name[name] = {"file": name, "error": str(error)}
+        by_name[name] |= {"error": str(error)}
 
-    for prepared, prediction in model.decoded(sources, fail, category):
-        row = prediction.as_row()
-        if files and prepared.shape:
-            try:
-                decoder.write_shape(files[prepared.name], prepared.shape, prediction, output.colour)
-            except PointelError as error:
-                fail(prepared.name, error)
-                continue
-            row["out"] = str(files[prepared.name])
-        by_name[prepared.name] = row
+    predict = predict_into_tiles if tiles and files else _predict_into_shapes
+    for name, prediction, file in predict(model, sources, files, output.colour, category, fail):
+        by_name[name] = prediction.as_row() | ({"out": str(file)} if file else {})
         on_prediction(prediction)
     rows = [by_name[source.name] for source in sources]
     if table and is_main_process():
-        write_text(table, _TABLE_FORMATS[table.suffix.lower()](decoder, rows))
-        logger.info(f"Wrote {len(rows):,} rows to {table}")
+        note = {"note": f"under {MIN_POINTS} points"}
+        small = [Source(entry.location, entry) for entry in (tiles.too_small if tiles else [])]
+        saved = rows + [object_of(source) | note for source in small]
+        write_text(table, _TABLE_FORMATS[table.suffix.lower()](decoder, saved))
+        logger.info(f"Wrote {len(saved):,} rows to {table}")
     return rows
+
+
+def _predict_into_shapes(
+    model: Model,
+    sources: list[Source],
+    files: Mapping[str, Path],
+    colour: bool,
+    category: str | None,
+    fail: OnError,
+) -> Iterator[tuple[str, Any, Path | None]]:
+    """Each input's name and prediction, and the file that it was written to, if it has one."""
+    decoder = model.decoder()
+    for prepared, prediction in model.decoded(sources, fail, category):
+        if (file := files.get(prepared.name)) and prepared.shape:
+            try:
+                decoder.write_fields(
+                    file, prepared.shape, decoder.point_fields(prediction), {}, colour
+                )
+            except PointelError as error:
+                fail(prepared.name, error)
+                continue
+        yield prepared.name, prediction, file
 
 
 def _shape_files(sources: list[Source], out: Path, suffix: str | None) -> dict[str, Path]:
@@ -109,6 +141,6 @@ def _shape_files(sources: list[Source], out: Path, suffix: str | None) -> dict[s
 
 def _is_labelled_output(file: Path) -> bool:
     try:
-        return any("confidence" in name for name in io.read(file).fields)
+        return any("confidence" in name or "value_low" in name for name in io.read(file).fields)
     except PointelError:
         return False

@@ -50,7 +50,7 @@ def part_labels(
     try:
         if _means_colour(shape, field) and (painted := colour_ids(shape)):
             return PartLabels(*painted, COLOUR)
-        found = candidates(shape) if field is None else _matching(shape, field)
+        found = candidates(shape) if field is None else _matching(shape, field, "--label-field")
         if len(found) > 1:
             raise PointelError(
                 f"its part labels could be in {_listed(found, shape)}. "
@@ -108,15 +108,20 @@ def label_files(path: str) -> list[str]:
     return [found for each in spellings if (found := next(filter(os.path.isfile, each), None))]
 
 
-def _matching(shape: Shape, wanted: str) -> list[Field]:
+def named_field(shape: Shape, name: str, flag: str) -> Field:
+    """The per-point or per-face field that the user means by `name`, as the value of `flag`."""
+    if len(found := _matching(shape, name, flag)) > 1:
+        raise PointelError(f"{name!r} could be any of {_listed(found, shape)}. Correct {flag}.")
+    return found[0]
+
+
+def _matching(shape: Shape, wanted: str, flag: str) -> list[Field]:
     fields = all_fields(shape)
     exact = [each for each in fields if _spelled(each, shape) == wanted]
     found = exact or [each for each in fields if field_key(each.name) == field_key(wanted)]
     if not found:
         held = f"Its fields are {_listed(fields, shape)}" if fields else "It has only coordinates"
-        raise PointelError(
-            f"it has no field {wanted!r}. {held}. Correct --label-field, or leave it out."
-        )
+        raise PointelError(f"it has no field {wanted!r}. {held}. Correct {flag}, or leave it out.")
     return found
 
 

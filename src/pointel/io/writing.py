@@ -22,6 +22,7 @@ def write_labelled(
     unlabelled: int,
     colours: np.ndarray | None = None,
     names: Mapping[int, str] | None = None,
+    face_labels: np.ndarray | None = None,
 ) -> None:
     """Write the shape's own rows, faces and fields, and two more fields: see `added_names`.
 
@@ -31,6 +32,7 @@ def write_labelled(
         confidence: float32 [N].
         colours: uint8 [N, 3] for viewers to show. The shape's own become `original_red`, ...
         names: the name of each part id, for formats with a place for them.
+        face_labels: int64 [F], written under the same name for formats that hold faces.
 
     Raises:
         PointelError: if the format cannot hold the data, or the file cannot be written.
@@ -60,6 +62,8 @@ def write_labelled(
     label_name, confidence_name = added_names(shape)
     fields[label_name] = labels.astype(np.int64, copy=False)
     fields[confidence_name] = confidence.astype(np.float32, copy=False)
+    if face_labels is not None:
+        face_fields[label_name] = face_labels
     parts = {int(part): str(name) for part, name in (names or {}).items()}
     labelled = Labelled(
         shape, fields, face_fields, label_name, int(unlabelled), parts, colours is not None

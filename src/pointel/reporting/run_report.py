@@ -30,13 +30,15 @@ def write_report(
     """The report of `model`, loaded from `run`. `data` is where the run's data is now."""
     folder = RunFolder(run)
     out = _destination(folder, out)
-    dataset, notes = open_data(model, data) if data else None, []
-    recorded = None if data else folder.read_config()[1].data
+    metadata = folder.read_config()[1]
+    objects = metadata.settings.get("objects")
+    dataset, notes = open_data(model, data, objects) if data else None, []
+    recorded = None if data else metadata.data
     if recorded and Path(recorded).name == IN_MEMORY.name:
         notes.append("The run was trained on data in memory, so no shape is drawn.")
     elif recorded:
         try:
-            dataset = open_data(model, Path(recorded))
+            dataset = open_data(model, Path(recorded), objects)
         except PointelError:
             notes.append(f"The data is no longer at {recorded}, so no shape is drawn.")
     elif not data:

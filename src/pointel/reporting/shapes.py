@@ -50,8 +50,8 @@ class Shapes:
         return self.dataset.cache.take(self.rows[shapes])
 
 
-def open_data(model: Model, path: Path) -> Dataset:
-    return model.task.open_data(path, model.config.preparation)
+def open_data(model: Model, path: Path, objects: str | None) -> Dataset:
+    return model.task.open_data(path, model.config.preparation, objects=objects)
 
 
 def find_shapes(model: Model, dataset: Dataset | None) -> Shapes:

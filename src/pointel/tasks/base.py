@@ -143,13 +143,17 @@ class Task(ABC):
     # Scoring.
 
     def open_data(
-        self, path: Path, preparation: Preparation, settings: EvalSettings | None = None
+        self,
+        path: Path,
+        preparation: Preparation,
+        settings: EvalSettings | None = None,
+        objects: str | None = None,
     ) -> Dataset:
         """A data set with its targets. With `settings` it is checked, as it is to be scored."""
         if settings is None:
-            return Dataset.open(path, preparation)
+            return Dataset.open(path, preparation, objects=objects)
         refuse_part_settings(settings)
-        dataset = Dataset.open_checked(path, preparation, settings.skip_bad)
+        dataset = Dataset.open_checked(path, preparation, settings.skip_bad, objects=objects)
         dataset.require_classes(1)
         return dataset
 

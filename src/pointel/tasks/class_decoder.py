@@ -3,14 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from pointel import io
 from pointel.data.batches import PreparedInput, stacked
-from pointel.tasks.decoder import BasePrediction, Decoder, Row
-from pointel.utils.tables import text_table
+from pointel.io.labelled import Columns
+from pointel.tasks.decoder import BasePrediction, Decoder, Row, summary_lines
+from pointel.utils.part_ids import part_colours
+
+_UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Prediction(BasePrediction):
         """The cells of its line in a table, by their titles."""
         runner_up = islice(self.probabilities.items(), 1, 2)
         return {
-            "file": self.file,
+            **{key: str(value) for key, value in self.subject().items()},
             "label": self.label,
             "probability": f"{self.probability:.3f}",
             "runner-up": "".join(f"{name} {value:.3f}" for name, value in runner_up),
@@ -57,10 +62,31 @@ class ClassDecoder(Decoder):
             predictions.append(Prediction(each.name, next(iter(ranked)), values[0], ranked))
         return predictions
 
+    def point_fields(self, prediction: Prediction | None) -> dict[str, Any]:
+        """A label is the index of a class."""
+        if prediction is None:
+            return {"label": np.int64(_UNLABELLED), "confidence": np.float32(0)}
+        index = self.config.classes.index(prediction.label)
+        return {"label": index, "confidence": prediction.probability}
+
+    def write_fields(
+        self, out: Path, shape: io.Shape, fields: Columns, face_fields: Columns, colour: bool
+    ) -> None:
+        names = dict(enumerate(self.config.classes))
+        io.write_labelled(
+            out,
+            shape,
+            fields["label"],
+            fields["confidence"],
+            unlabelled=_UNLABELLED,
+            colours=part_colours(fields["label"], list(names)) if colour else None,
+            names=names,
+            face_labels=face_fields.get("label"),
+        )
+
     def lines(self, rows: list[Row]) -> Iterator[str]:
         return class_lines(rows)
 
 
 def class_lines(rows: list[Row]) -> Iterator[str]:
-    cells = [Prediction(**row).summary() for row in rows]
-    return text_table(list(cells[0]), (list(line.values()) for line in cells), left=len(cells[0]))
+    return summary_lines(Prediction(**{k: v for k, v in row.items() if k != "out"}) for row in rows)

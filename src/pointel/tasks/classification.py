@@ -69,7 +69,9 @@ class Classification(Task):
     def learner(
         self, data: Path, settings: TrainSettings, inherited: list[ManifestEntry]
     ) -> "ClassLearner":
-        dataset = Dataset.open_checked(data, self.config.preparation, settings.skip_bad)
+        dataset = Dataset.open_checked(
+            data, self.config.preparation, settings.skip_bad, objects=settings.objects
+        )
         dataset.require_classes()
         if unlabelled := [entry.name for entry in dataset.entries if entry.label is None]:
             logger.info(f"Left out, as they have no class: {abridged(unlabelled)}")

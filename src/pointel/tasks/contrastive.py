@@ -96,7 +96,9 @@ class Pretraining(Task):
             raise PointelError(
                 f"{config.model} has no image branch to contrast with; use --objective imc"
             )
-        dataset = probed = Dataset.open_checked(data, config.preparation, settings.skip_bad)
+        dataset = probed = Dataset.open_checked(
+            data, config.preparation, settings.skip_bad, objects=settings.objects
+        )
         if settings.probe and settings.probe.resolve() != data.resolve():
             # `up` describes DATA's files, not the other set's.
             preparation = config.preparation.model_copy(update={"up": None})

@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from pointel import io
 from pointel.config import ModelConfig, Parts
 from pointel.data.batches import PreparedInput, stacked
+from pointel.io.labelled import Columns
 from pointel.models.heads import Segmenter
 from pointel.ops.closest import closest
 from pointel.tasks.categories import category_index
-from pointel.tasks.decoder import BasePrediction, Decoder, Row
+from pointel.tasks.decoder import BasePrediction, Decoder, Row, columns_for
 from pointel.utils.csv import as_csv
 from pointel.utils.part_ids import part_colours
 
@@ -41,11 +42,12 @@ class PartPrediction(BasePrediction):
 
     def as_row(self) -> Row:
         """The counts of points, as `--json` prints them."""
-        return {"file": self.file, "points": len(self.labels), "parts": self.counts}
+        return self.subject() | {"points": len(self.labels), "parts": self.counts}
 
     def summary(self) -> dict[str, str]:
         """The cells of its line in a table, by their titles."""
-        return {"file": self.file, "points": f"{len(self.labels):,}", "parts": _listed(self.counts)}
+        subject = {key: str(value) for key, value in self.subject().items()}
+        return subject | {"points": f"{len(self.labels):,}", "parts": _listed(self.counts)}
 
 
 class TopPart(nn.Module):
@@ -104,29 +106,34 @@ class PartDecoder(Decoder):
             {name: count for name, count in zip(names, counts) if count},
         )
 
-    def write_shape(
-        self, out: Path, shape: io.Shape, prediction: PartPrediction, colour: bool
+    def point_fields(self, prediction: PartPrediction | None) -> dict[str, Any]:
+        if prediction is None:
+            return {"label": np.int64(self.parts.labelling.unlabelled), "confidence": np.float32(0)}
+        return {"label": prediction.labels, "confidence": prediction.confidence}
+
+    def write_fields(
+        self, out: Path, shape: io.Shape, fields: Columns, face_fields: Columns, colour: bool
     ) -> None:
         io.write_labelled(
             out,
             shape,
-            prediction.labels,
-            prediction.confidence,
+            fields["label"],
+            fields["confidence"],
             unlabelled=self.parts.labelling.unlabelled,
-            colours=part_colours(prediction.labels, self.parts.ids) if colour else None,
-            names=prediction.parts,
+            colours=part_colours(fields["label"], self.parts.ids) if colour else None,
+            names=dict(zip(self.parts.ids, self.config.classes)),
         )
 
     def lines(self, rows: list[Row]) -> Iterator[str]:
         return part_lines(rows)
 
     def csv(self, rows: list[Row]) -> str:
-        counts = (
-            {"file": row["file"], "part": name, "points": count}
+        counts = [
+            row | {"part": name, "points": count}
             for row in rows
             for name, count in row.get("parts", {}).items()
-        )
-        return as_csv(counts, self.columns)
+        ]
+        return as_csv(counts, columns_for(counts, self.columns))
 
     def export_inputs(self, count: int) -> dict[str, np.ndarray]:
         categories = len(self.parts.categories)
@@ -139,7 +146,8 @@ class PartDecoder(Decoder):
 
 def part_lines(rows: list[Row]) -> Iterator[str]:
     for row in rows:
-        yield f"{row['file']}: {row['points']:,} points: {_listed(row['parts'])}"
+        name = row["file"] + (f"#{row['object']}" if "object" in row else "")
+        yield f"{name}: {row['points']:,} points: {_listed(row['parts'])}"
         if "out" in row:
             yield f"Wrote {row['out']}"
 

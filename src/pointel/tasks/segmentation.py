@@ -102,7 +102,12 @@ class Segmentation(Task):
     ) -> "PartLearner":
         labelling = Labelling(field=settings.label_field, unlabelled=settings.unlabelled)
         dataset, found = open_labelled(
-            data, self.config.preparation, labelling, settings.skip_bad, settings.categories
+            data,
+            self.config.preparation,
+            labelling,
+            settings.skip_bad,
+            settings.categories,
+            settings.objects,
         )
         splits = labelled_splits(dataset, settings, inherited)
         if not len(splits.train):
@@ -120,14 +125,18 @@ class Segmentation(Task):
         return PartLearner(config, dataset, splits._replace(test=test), settings)
 
     def open_data(
-        self, path: Path, preparation: Preparation, settings: EvalSettings | None = None
+        self,
+        path: Path,
+        preparation: Preparation,
+        settings: EvalSettings | None = None,
+        objects: str | None = None,
     ) -> Dataset:
         if settings is None:
-            return Dataset.open(path, preparation, self.parts.labelling)
+            return Dataset.open(path, preparation, self.parts.labelling, objects)
         given = {"field": settings.label_field, "unlabelled": settings.unlabelled}
         changes = {name: value for name, value in given.items() if value is not None}
         labelling = self.parts.labelling.model_copy(update=changes)
-        return open_labelled(path, preparation, labelling, settings.skip_bad)[0]
+        return open_labelled(path, preparation, labelling, settings.skip_bad, objects=objects)[0]
 
     def select(self, dataset: Dataset, rows: np.ndarray, settings: EvalSettings) -> np.ndarray:
         dataset.category = settings.category

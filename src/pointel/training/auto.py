@@ -28,6 +28,7 @@ _FOR_VIEWS = {
     *("model", "device", "precision", "up", "weights", "points", "seed", "task", "recipe"),
     *("minutes", "val_fraction", "test_fraction", "labels_per_class", "balance", "rotate"),
     *("skip_bad", "resume", "overwrite", "self_contained", "report", "tensorboard", "normalise"),
+    "objects",
 }
 
 
@@ -58,7 +59,7 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     if trained:
         return Choice(tiny, f"{trained[0]} asks for a trained network")
 
-    entries = [entry for entry in list_data(data).entries if entry.label is not None]
+    entries = [entry for entry in list_data(data, asked.objects).entries if entry.label is not None]
     counts = Counter(entry.label for entry in entries if entry.split != "test")
     if len(counts) < 2:
         return Choice(tiny, "there are no classes to count")

@@ -92,7 +92,9 @@ class Teacher:
         preparation = self.model.preparation.model_copy(update={"up": self.settings.up})
         if preparation == dataset.preparation:
             return dataset, rows
-        own = Dataset.open_checked(dataset.path, preparation, self.settings.skip_bad)
+        own = Dataset.open_checked(
+            dataset.path, preparation, self.settings.skip_bad, objects=dataset.objects
+        )
         places = {entry.name: row for row, entry in enumerate(own.entries)}
         names = [dataset.entries[row].name for row in rows]
         if lost := [name for name in names if name not in places]:

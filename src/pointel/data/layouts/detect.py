@@ -11,25 +11,45 @@ from pointel.data.layouts import hdf5, pointcept, shapenetpart, walk
 from pointel.data.layouts.folder_table import warn_of_unused_tables, with_table
 from pointel.data.layouts.name_list import read_names
 from pointel.data.layouts.table import TABLE_SUFFIXES, list_table
+from pointel.data.objects import Tiles
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
 
 
-def list_data(path: Path) -> Listing:
-    """The shapes of a folder, a label table, or the HDF5 set that a file belongs to."""
+def list_data(path: Path, objects: str | None = None) -> Listing:
+    """The shapes of a folder, a label table, or the HDF5 set that a file belongs to.
+
+    With `objects`, the name of a field, each id in it is one shape, and `path` may be one tile.
+    """
+    if objects is None:
+        return _list(path, None)
+    listing = _list(path, tiles := Tiles(objects))
+    if not (entries := tiles.split_all(listing.entries)):
+        raise PointelError(f"{path}: lists no object that is large enough; check --objects")
+    return listing._replace(entries=entries)
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file is to be read as a table of shapes, and not as points."""
+    return path.suffix.lower() in TABLE_SUFFIXES and not walk.holds_numbers(path)
+
+
+def _list(path: Path, tiles: Tiles | None) -> Listing:
     if path == IN_MEMORY:
         return listing_in_memory.get()
     if not path.exists():
         raise PointelError(f"{path}: no such file or folder")
     if path.is_dir():
-        listing = _list_folder(path)
+        listing = _list_folder(path, tiles)
     elif path.suffix.lower() in hdf5.SUFFIXES:
         listing = hdf5.list_set_of(path)
+    elif tiles and not is_table(path):
+        listing = Listing("tile", list_files(path), [])
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        listing = list_table(path)
+        listing = list_table(path, tiles)
     else:
         raise PointelError(f"{path}: is one file; give a folder of shapes or a CSV table of them")
-    if not listing.entries:
+    if not (listing.entries or (tiles and tiles.too_small)):
         raise _nothing_in(path)
     return listing
 
@@ -57,13 +77,13 @@ def _nothing_in(path: Path) -> PointelError:
     return PointelError(f"{path}: holds no shapes; pointel reads {kinds}")
 
 
-def _list_folder(root: Path) -> Listing:
+def _list_folder(root: Path, tiles: Tiles | None) -> Listing:
     found = walk.find(root)
     if listing := _list_benchmark(root, found):
         warn_of_unused_tables(root, found.ignored)
         return listing
     listing = folder_layout.list_tree(root, found, _benchmark_up(root))
-    if relabelled := with_table(root, listing):
+    if relabelled := with_table(root, listing, tiles):
         return relabelled
     folder_layout.refuse_unclear_splits(root, found)
     return listing

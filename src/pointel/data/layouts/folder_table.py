@@ -8,6 +8,7 @@ from pointel.data.entry import Entry, Listing
 from pointel.data.layouts import walk
 from pointel.data.layouts.table import TABLE_SUFFIXES, Rows, read_rows, table_entries
 from pointel.data.layouts.table_paths import Locator
+from pointel.data.objects import Tiles
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
 
@@ -15,15 +16,15 @@ _NAMED_AS_LABELS = re.compile("label|annotation|ground.?truth", re.IGNORECASE)
 _OTHER_TABLE_SUFFIXES = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".json", ".parquet"})
 
 
-def with_table(root: Path, listing: Listing) -> Listing | None:
+def with_table(root: Path, listing: Listing, tiles: Tiles | None = None) -> Listing | None:
     """The folder's shapes with the labels, splits and groups of its table, if it has one."""
     files = {entry.name: entry for entry in listing.entries}
     locator = Locator(root, list(files))
-    tables = {}
+    tables, objects = {}, tiles.field if tiles else None
     for name in listing.passed_over:
-        if "/" not in name and (rows := _label_rows(root / name, files)):
-            entries = table_entries(root / name, rows, locator)
-            if not any(e.name in files or Path(root, e.name).is_file() for e in entries):
+        if "/" not in name and (rows := _label_rows(root / name, files, objects)):
+            entries = table_entries(root / name, rows, locator, tiles)
+            if not any(e.name in files or Path(e.path).is_file() for e in entries):
                 raise PointelError(
                     f"{root / name}: none of its files is in this folder, such as "
                     f"{rows[0]['file']}; correct its paths, or move it out of the folder"
@@ -42,7 +43,7 @@ def with_table(root: Path, listing: Listing) -> Listing | None:
     if not tables:
         return None
     ((name, entries),) = tables.items()
-    unlabelled = sum(entry.label is None for entry in entries)
+    unlabelled = 0 if tiles else sum(entry.label is None for entry in entries)
     rest = f"; {unlabelled:,} of {len(entries):,} shapes have no label there" * bool(unlabelled)
     logger.info(f"Using the table {root / name}{rest}")
     return Listing("table", entries, [other for other in listing.passed_over if other != name])
@@ -70,7 +71,7 @@ def _is_out_of_use(name: str) -> bool:
     return "/" in name or walk.suffix(name) not in TABLE_SUFFIXES
 
 
-def _label_rows(table: Path, files: Collection[str]) -> Rows | None:
+def _label_rows(table: Path, files: Collection[str], objects: str | None) -> Rows | None:
     """Its rows, if it is a table of labels, splits or groups."""
     if walk.suffix(table.name) not in TABLE_SUFFIXES:
         return None
@@ -80,7 +81,7 @@ def _label_rows(table: Path, files: Collection[str]) -> Rows | None:
         return None
     is_meant = bool(_NAMED_AS_LABELS.search(table.name))
     try:
-        rows = read_rows(table)
+        rows = read_rows(table, objects)
     except PointelError:
         # Rows such as "0 chair" may number the class folders, and not label the file 0.ply.
         folders = {part.casefold() for name in files for part in name.split("/")[:-1]}

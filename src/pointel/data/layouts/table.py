@@ -1,4 +1,4 @@
-"""A table of file, label, and optional split and group."""
+"""A table of file, label, and optional split, group and object."""
 
 import os
 import re
@@ -10,9 +10,12 @@ from pathlib import Path
 
 from pointel.data.entry import SPLIT_NAMES, Entry, Listing, Split
 from pointel.data.layouts.table_paths import Locator, normalised
+from pointel.data.objects import Tiles
+from pointel.data.tile import parse_id
 from pointel.errors import PointelError
 from pointel.io import read_table
-from pointel.utils.logging import abridged
+from pointel.io.columns import plain
+from pointel.utils.logging import abridged, logger
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 _COLUMNS = {
@@ -20,6 +23,7 @@ _COLUMNS = {
     "label": ("label", "class", "category"),
     "split": ("split", "set", "subset"),
     "group": ("group", "group_id"),
+    "object": ("object_id",),
     "probability": (),  # which marks the output of `predict`
 }
 # With a decimal point or comma, and perhaps a unit.
@@ -29,23 +33,40 @@ _MEASUREMENT = re.compile(
 Rows = list[dict[str, str]]
 
 
-def read_rows(table: Path) -> Rows:
-    """Each row's file, line number, and whichever other known columns the table has."""
-    return read_table(table, _COLUMNS, required=["file"])
+def read_rows(table: Path, objects: str | None = None) -> Rows:
+    """Each row's file, line number, and whichever other known columns the table has.
+
+    The column of objects may also be named as their field, `objects`.
+    """
+    columns: dict[str, tuple[str, ...]] = dict(_COLUMNS)
+    taken = {plain(each) for name, others in columns.items() for each in (name, *others)}
+    if objects and plain(objects) not in taken:
+        columns["object"] += (objects,)
+    return read_table(table, columns, required=["file"])
 
 
-def list_table(table: Path) -> Listing:
+def list_table(table: Path, tiles: Tiles | None = None) -> Listing:
     """The shapes that a table lists. A row with no label is an unlabelled shape."""
-    return Listing("table", table_entries(table, read_rows(table), Locator(table.parent)), [])
+    rows = read_rows(table, tiles.field if tiles else None)
+    return Listing("table", table_entries(table, rows, Locator(table.parent), tiles), [])
 
 
-def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
-    """One entry for each file in `rows`, sorted by name. Refuses rows that contradict others."""
+def table_entries(
+    table: Path, rows: Rows, locator: Locator, tiles: Tiles | None = None
+) -> list[Entry]:
+    """One entry for each file or object in `rows`, by name. Refuses rows that contradict others."""
     entries: dict[str, Entry] = {}
     group_splits = defaultdict(set)
     spellings: dict[str, str] = {}
     folder = str(table.parent)
-    for row, name in zip(rows, _names(table, rows, locator)):
+    named = list(zip(rows, _names(table, rows, locator)))
+    if "object" not in rows[0]:
+        tiles = None
+    elif tiles:
+        named.sort(key=lambda pair: pair[1])  # so that each tile is read once
+    else:
+        _refuse_objects(table, named)
+    for row, name in named:
         where, split = f"{table}: line {row['line']}", row.get("split", "").lower()
         if split and split not in SPLIT_NAMES:
             raise PointelError(f"{where}: split is {row['split']!r}; use train, val or test")
@@ -56,6 +77,10 @@ def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
             split=SPLIT_NAMES.get(split),
             group=row.get("group") or None,
         )
+        if tiles:
+            if not (found := _object_entry(entry, row["object"], tiles, where)):
+                continue
+            entry, name = found, found.name
         if (label := entry.label) and (
             first := spellings.setdefault(_plain(label), label)
         ) != label:
@@ -67,7 +92,7 @@ def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
         if entries.setdefault(name, entry) != entry:
             raise PointelError(
                 f"{where}: {name} is listed before, with another label, split or group; keep one "
-                "row for each file"
+                f"row for each {'object' if tiles else 'file'}"
             )
         if entry.group and entry.split:
             group_splits[entry.group].add(entry.split)
@@ -83,6 +108,37 @@ def table_entries(table: Path, rows: Rows, locator: Locator) -> list[Entry]:
         e._replace(split=of_group[e.group]) if e.group in of_group else e for e in entries.values()
     ]
     return sorted(listed, key=lambda entry: entry.name)
+
+
+def _object_entry(whole: Entry, cell: str, tiles: Tiles, where: str) -> Entry | None:
+    """The object that a row names, or None if the row is to be left out."""
+    if not cell and whole.label is None:
+        return None
+    if not cell:
+        raise PointelError(f"{where}: has a label but no object; fill it in or remove the row")
+    try:
+        tile = tiles.open(whole)
+    except PointelError:  # reported with the other unreadable files
+        return tiles.entry(whole, parse_id(cell))
+    try:
+        object_id = tile.find(cell)
+    except PointelError as error:
+        raise PointelError(f"{where}: {error}") from None
+    entry = tiles.entry(whole, object_id, tile.object_name(object_id))
+    if object_id in tile.too_small:
+        tiles.too_small.append(entry)
+        return None
+    return entry
+
+
+def _refuse_objects(table: Path, named: list[tuple[dict[str, str], str]]) -> None:
+    """Without the field of their ids, a row could only stand for its whole tile."""
+    pairs = {(name, row["object"]) for row, name in named if row["object"]}
+    remedy = "name the field that holds their ids with --objects"
+    if len(pairs) > len({name for name, _ in pairs}):
+        raise PointelError(f"{table}: its rows are objects within files; {remedy}")
+    if pairs and all(isinstance(parse_id(cell), int) for _, cell in pairs):
+        logger.warning(f"Taking each file in {table} whole. If its rows are objects, {remedy}")
 
 
 @lru_cache(4096)
