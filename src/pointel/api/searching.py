@@ -34,6 +34,8 @@ def index(
     overwrite: bool = False,
     on_error: OnError | None = None,
     prune: bool = False,
+    *,
+    objects: str | None = None,
     **settings: Unpack[UseKeywords],
 ) -> IndexCounts:
     """Add shapes to an index for `search`, and bring those in it up to date.
@@ -45,6 +47,7 @@ def index(
         overwrite: Start the index again.
         on_error: As for `predict`.
         prune: Remove the shapes whose files cannot be reached or read.
+        objects: A field of ids, each of which is then one shape. The index remembers it.
 
     Returns:
         The `count` of shapes held, and how many were `added`, `changed`, `removed` or
@@ -53,7 +56,9 @@ def index(
     from pointel.inference.factory import resolve
     from pointel.searching.building import update_index
 
-    counts = update_index(resolve(model, settings), inputs, Path(out), overwrite, on_error, prune)
+    counts = update_index(
+        resolve(model, settings), inputs, Path(out), overwrite, on_error, prune, objects
+    )
     return cast(IndexCounts, counts)
 
 
@@ -64,6 +69,8 @@ def search(
     top: int = 5,
     out: StrPath | None = None,
     on_error: OnError | None = None,
+    *,
+    objects: str | None = None,
     **settings: Unpack[UseKeywords],
 ) -> list[Matches]:
     """Find the indexed shapes that are most like each input.
@@ -74,6 +81,7 @@ def search(
         top: The number of matches for each query.
         out: Also write a picture page (.html), a .csv file or a .json file.
         on_error: As for `predict`.
+        objects: A field of ids in the queries, each of which is then one query.
 
     Returns:
         Each `query` with its `matches`, best first. A match has a `name`, a `path` and a `score`,
@@ -83,7 +91,7 @@ def search(
     from pointel.searching import results
     from pointel.searching.index import Index
 
-    opened, sources = Index(index, **settings), list_inputs(inputs)
+    opened, sources = Index(index, **settings), list_inputs(inputs, objects)
     return results.saved(out, opened, sources, lambda: opened.search(sources, top, on_error))
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pointel
-from pointel.cli.app import Json, Use, command, exit_on, failed, given
+from pointel.cli.app import Json, Objects, Use, command, exit_on, failed, given
 from pointel.cli.output import Lines, Row, emit
 from pointel.errors import PointelError
 from pointel.utils.logging import logger
@@ -16,6 +16,7 @@ def index(
     /,
     *,
     out: Path,
+    objects: Objects = None,
     overwrite: bool = False,
     prune: bool = False,
     settings: Use = None,
@@ -30,7 +31,14 @@ def index(
     """
     failures: dict[str, PointelError] = {}
     counts = pointel.index(
-        model, paths, out, overwrite, failures.__setitem__, prune, **given(settings)
+        model,
+        paths,
+        out,
+        overwrite,
+        failures.__setitem__,
+        prune,
+        objects=objects,
+        **given(settings),
     )
     emit([*failed(failures), counts], json, _index_lines)
     exit_on(failures)
@@ -43,6 +51,7 @@ def search(
     /,
     *,
     top: int = 5,
+    objects: Objects = None,
     out: Path | None = None,
     settings: Use = None,
     json: Json = False,
@@ -56,7 +65,9 @@ def search(
     from pointel.searching.results import as_row
 
     failures: dict[str, PointelError] = {}
-    results = pointel.search(index, paths, top, out, failures.__setitem__, **given(settings))
+    results = pointel.search(
+        index, paths, top, out, failures.__setitem__, objects=objects, **given(settings)
+    )
     errors = [{"query": row["file"], **row} for row in failed(failures)]
     emit([*map(as_row, results), *errors], json, _match_lines)
     exit_on(failures)

@@ -60,8 +60,8 @@ def list_inputs(inputs: Inputs, objects: str | None = None) -> list[Source]:
 
 def split_sources(sources: list[Source], tiles: Tiles) -> list[Source]:
     """The usable objects of each source, in order. A source without any gives its error."""
-    found = []
-    for source in dict(zip((source.name for source in sources), sources)).values():
+    found, reported = [], len(tiles.too_small)
+    for source in {source.name: source for source in sources}.values():
         name, whole = source
         if isinstance(whole, PointelError) or (isinstance(whole, Entry) and whole.object):
             found.append(source)
@@ -71,8 +71,8 @@ def split_sources(sources: list[Source], tiles: Tiles) -> list[Source]:
         try:
             found += [Source(entry.location, entry) for entry in tiles.split(whole)]
         except PointelError as error:
-            found.append(Source(name, error))
-    tiles.report_too_small()
+            found.append(Source(name, error.with_traceback(None)))  # which holds the tile
+    tiles.report_too_small(reported)
     return found
 
 

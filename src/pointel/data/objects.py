@@ -46,11 +46,11 @@ class Tiles:
                 try:
                     self._open[key] = Tile(read_whole(entry), self.field, key)
                 except PointelError as error:
-                    self._open[key] = PointelError(str(error))  # without the traceback's arrays
+                    self._open[key] = type(error)(str(error))  # without the traceback's arrays
                 self._kept_points += _size(self._open[key])
             tile = self._open[key]
         if isinstance(tile, PointelError):
-            raise PointelError(str(tile))
+            raise type(tile)(str(tile))
         return tile
 
     def entry(self, whole: Entry, object_id: ObjectId, name: str | None = None) -> Entry:
@@ -90,8 +90,9 @@ class Tiles:
         self.report_too_small()
         return [*found, *listed.values()]
 
-    def report_too_small(self) -> None:
-        if names := list(dict.fromkeys(entry.name for entry in self.too_small)):
+    def report_too_small(self, start: int = 0) -> None:
+        """Tells the user of `too_small`, from the index `start` on."""
+        if names := list(dict.fromkeys(entry.name for entry in self.too_small[start:])):
             logger.info(
                 f"Left out {len(names):,} object{'s' * (len(names) > 1)} with under {MIN_POINTS} "
                 f"points: {abridged(names)}"

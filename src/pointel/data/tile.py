@@ -26,6 +26,10 @@ _BACKGROUND_COVERS, _BACKGROUND_EXCEEDS = 0.8, 2.5  # the tile's width, and the 
 _SAMPLED_OBJECTS, _SAMPLED_POINTS = 64, 10_000
 
 
+class NoSuchFieldError(PointelError):
+    """The shape has no field of the name that was to hold its objects' ids."""
+
+
 class Tile:
     """The objects of a scan, or the parts of an assembly.
 
@@ -49,7 +53,7 @@ class Tile:
             found = self._field(field)
             self._rows = _rows_by_id(found)
         except PointelError as error:
-            raise PointelError(f"{name}: {error}") from None
+            raise type(error)(f"{name}: {error}") from None
         self.field, self.on_faces = found.name, found.on_faces
         self._faces = self._rows if self.on_faces else self._faces_by_id()
         self.background = None if self._is_mesh else self._find_background()
@@ -138,9 +142,9 @@ class Tile:
         shape = self.shape
         try:
             return named_field(shape, name, "--objects")
-        except PointelError:
+        except PointelError as error:
             if name.lower() != GROUP or shape.faces is None or GROUP in shape.face_fields:
-                raise
+                raise NoSuchFieldError(str(error)) from None
             return Field(GROUP, np.zeros(len(shape.faces), np.int8), True)  # a mesh of one part
 
     def _faces_by_id(self) -> dict[ObjectId, np.ndarray]:

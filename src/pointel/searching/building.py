@@ -25,10 +25,11 @@ from pointel.models.backbones.weights import weights_hash
 from pointel.runtime.batching import infer
 from pointel.searching.missing import out_of_reach
 from pointel.searching.store import Item, Store, index_file, locked, require_index, write_store
+from pointel.searching.tiles import File, with_objects
 from pointel.utils.logging import abridged, logger, progress_bar
 
 _SHAPES_AT_ONCE = 64
-Key = tuple[str | None, int | None]
+Key = tuple[str | None, int | None, str | None, int | str | None]
 
 
 def update_index(
@@ -38,6 +39,7 @@ def update_index(
     overwrite: bool,
     on_error: OnError | None,
     prune: bool = False,
+    objects: str | None = None,
 ) -> dict[str, Any]:
     """Adds shapes to an index, and brings those in it up to date with their files.
 
@@ -48,6 +50,7 @@ def update_index(
         overwrite: Start the index again.
         on_error: Called for each input that cannot be used. Without it, the first one raises.
         prune: Remove the shapes whose files cannot be reached or read. They are kept by default.
+        objects: A field whose ids in `inputs` are each one shape. The index remembers it.
 
     Returns:
         `out`, the `count` of shapes held, and how many were `added`, `changed`, `removed`, or
@@ -65,6 +68,8 @@ def update_index(
             _require_same_model(store := Store(out, may_map=False), model, config)
             old, vectors = store.items(), store.vectors
         described = _described([*_still_there(old), *sources])
+        given = {(item.path, item.row) for _, item in _described(sources if objects else [])}
+        described = with_objects(described, old, objects, given)
         rows, vectors = _refreshed(model, described, old, vectors, on_error)
         listed = [item for _, item in described]
         kept = {} if prune else _unreachable(old, rows, listed, _folders(inputs))
@@ -146,7 +151,7 @@ def _with_distinct_names(items: list[Item]) -> list[Item]:
     """A relative name that stands for several files gives way to their absolute paths."""
     uses = Counter(item.name for item in items)
     return [
-        item._replace(name=Entry(item.name, item.path, item.row).location)
+        item._replace(name=Entry(item.name, item.path, item.row).location + item.suffix)
         if item.path and uses[item.name] > 1
         else item
         for item in items
@@ -163,11 +168,13 @@ def _changes(old: list[Item], new: list[Item]) -> dict[str, int]:
 
 
 def _key(item: Item) -> Key:
-    return (item.path, item.row) if item.path else (None, item.digest)
+    if not item.path:
+        return None, item.digest, None, None
+    return item.path, item.row, item.field, item.object
 
 
 def _still_there(old: list[Item]) -> list[Source]:
-    names = {(item.path, item.row): item.name for item in old}
+    names = {(item.path, item.row): item.name.removesuffix(item.suffix) for item in old}
     # Unlike Path.is_file, this does not raise for a folder that only another user may enter.
     paths = list(filter(os.path.isfile, dict.fromkeys(item.path for item in old if item.path)))
     return [
@@ -181,7 +188,7 @@ def _still_there(old: list[Item]) -> list[Source]:
 def _described(sources: list[Source]) -> list[tuple[Source, Item]]:
     """Each file once, under the name that it was first given, and every other source."""
     real_folder = cache(os.path.realpath)
-    files: dict[Key, tuple[Source, Entry]] = {}
+    files: dict[File, tuple[Source, Entry]] = {}
     others = []
     for source in sources:
         if isinstance(entry := source.content, Entry):

@@ -15,11 +15,12 @@ from torch.nn import functional as F
 from pointel import models
 from pointel.config import UseSettings, validated
 from pointel.config.keywords import UseKeywords
-from pointel.data.inputs import Inputs, OnError, Source, list_inputs, read_source
+from pointel.data.inputs import Inputs, OnError, Source, list_inputs, object_of, read_source
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.backbones.backbone import load_trained
 from pointel.searching.store import Store
+from pointel.searching.tiles import ItemReader
 from pointel.tasks import build_network
 from pointel.utils.arrays import components
 
@@ -39,12 +40,14 @@ class Match:
         score: The cosine of the two embeddings.
         row: Its row in the index.
         path: The absolute path of its file, or None for a shape that was indexed from memory.
+        object: Its id within that file, if it was indexed with `objects`.
     """
 
     name: str
     score: float
     row: int = field(repr=False)
     path: str | None = field(default=None, repr=False)
+    object: int | str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,14 @@ class Matches:
         query: The query's name. In a group of near-duplicates, that of its first shape.
         matches: The shapes like it.
         row, path: As in `Match`, for a query that is itself in the index.
+        object: The query's id, if it is an object of a tile.
     """
 
     query: str
     matches: list[Match]
     row: int | None = field(default=None, repr=False)
     path: str | None = field(default=None, repr=False)
+    object: int | str | None = field(default=None, repr=False)
 
 
 class Index:
@@ -73,7 +78,7 @@ class Index:
 
     def __init__(self, path: str | os.PathLike[str], **settings: Unpack[UseKeywords]) -> None:
         self._use, self._store = validated(UseSettings, settings), Store(Path(path))
-        self.path = self._store.path
+        self.path, self._reader = self._store.path, ItemReader()
         if self._use.views:
             raise PointelError("an index keeps the views that it was made with; leave out --views")
 
@@ -97,7 +102,12 @@ class Index:
         return Model(config, network, use.device, use.up)
 
     def search(
-        self, inputs: Inputs, top: int = 5, on_error: OnError | None = None
+        self,
+        inputs: Inputs,
+        top: int = 5,
+        on_error: OnError | None = None,
+        *,
+        objects: str | None = None,
     ) -> list[Matches]:
         """Find the indexed shapes that are most like each input.
 
@@ -105,13 +115,17 @@ class Index:
             inputs: The queries, as for `Model.predict`.
             top: The number of matches for each query.
             on_error: Called with the name and the error of each input that cannot be used.
+            objects: A field of ids in the queries, each of which is then one query.
 
         Returns:
             Each query with its matches, best first.
         """
         _check_top(top)
-        names, embeddings = self.model.embed_named(inputs, on_error)
-        return list(map(Matches, names, self.nearest(embeddings, top)))
+        sources = list_inputs(inputs, objects)
+        ids = {source.name: object_of(source).get("object") for source in sources}
+        names, embeddings = self.model.embed_named(sources, on_error)
+        found = zip(names, self.nearest(embeddings, top))
+        return [Matches(name, matches, object=ids[name]) for name, matches in found]
 
     def nearest(self, embeddings: np.ndarray, top: int = 5) -> list[list[Match]]:
         """For each of the embeddings [Q, D] that `model` made, its `top` matches, best first."""
@@ -152,7 +166,13 @@ class Index:
         for row in np.flatnonzero(first != np.arange(len(self))).tolist():
             groups[first[row]].append(self._match(row, float(vectors[row] @ vectors[first[row]])))
         return [
-            Matches(item.name, sorted(group, key=lambda match: -match.score), int(row), item.path)
+            Matches(
+                item.name,
+                sorted(group, key=lambda match: -match.score),
+                int(row),
+                item.path,
+                item.object,
+            )
             for row, group in sorted(groups.items())
             for item in [self._store.item(row)]
         ]
@@ -185,15 +205,11 @@ class Index:
 
     def source(self, row: int) -> Source:
         """An indexed shape, as an input. One whose file is gone gives an error when it is read."""
-        item = self._store.item(row)
-        listed = list_inputs(item.path)[item.row or 0 :] if item.path else []
-        return Source(
-            item.name, listed[0].content if listed else PointelError(f"{item.name}: is gone")
-        )
+        return self._reader.source(self._store.item(row))
 
     def _match(self, row: int, score: float) -> Match:
         item = self._store.item(row)
-        return Match(item.name, min(score, 1.0), row, item.path)
+        return Match(item.name, min(score, 1.0), row, item.path, item.object)
 
 
 def _check_top(top: int) -> None:

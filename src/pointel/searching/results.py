@@ -12,7 +12,7 @@ from pointel.data.entry import Entry
 from pointel.data.inputs import Source, refuse_to_overwrite
 from pointel.errors import PointelError
 from pointel.inference.model import Model
-from pointel.searching.index import Index, Matches
+from pointel.searching.index import Index, Match, Matches
 from pointel.utils.csv import as_csv
 from pointel.utils.fs import write_text
 from pointel.utils.logging import logger
@@ -42,8 +42,14 @@ def saved(
 
 def as_row(result: Matches) -> dict[str, Any]:
     """A result as it is written in JSON."""
-    matches = [{"name": m.name, "score": m.score, "path": m.path} for m in result.matches]
-    return {"query": result.query, "matches": matches}
+    matches = [
+        {"name": m.name, "score": m.score, "path": m.path, **_object(m)} for m in result.matches
+    ]
+    return {"query": result.query, **_object(result), "matches": matches}
+
+
+def _object(shape: Match | Matches) -> dict[str, Any]:
+    return {} if shape.object is None else {"object": shape.object}
 
 
 def _save(

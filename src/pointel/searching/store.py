@@ -32,13 +32,23 @@ _LEAST_BYTES_TO_MAP = 32 << 20  # a smaller file is read in milliseconds
 
 
 class Item(NamedTuple):
-    """`path` is absolute, or None for an array. `digest` is that of the prepared points."""
+    """`path` is absolute, or None for an array. `digest` is that of the prepared points.
+
+    An object of a tile also has the `field` of the ids, and its own id as `object`.
+    """
 
     name: str
     path: str | None
     row: int | None
     stamp: int
     digest: int
+    field: str | None = None
+    object: int | str | None = None
+
+    @property
+    def suffix(self) -> str:
+        """What an object's name has after its tile's."""
+        return "" if self.field is None else f"#{self.object}"
 
 
 class Store:
