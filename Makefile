@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu-check gpu-packages
+.PHONY: demo test lint bench builtin gpu-check gpu-packages
 
 demo: .venv/.pointel
 	$(BIN)/pointel demo
@@ -16,6 +16,10 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/python -m benchmarks
+
+# Rebuilds the packaged encoder; see docs/builtin.md. Run it again to resume.
+builtin: .venv/.pointel
+	$(BIN)/python -m pointel.training.builtin
 
 # These two use $(PYTHON) as it is. The check installs nothing, and needs no network.
 gpu-check: export PYTHONPATH := $(CURDIR)/src:$(CURDIR)/build/gpu-packages

@@ -39,13 +39,16 @@ class Views(ViewEncoder):
         return f"{self.backbone.source.name}, {self.image_size} px, version {_VERSION}"
 
     def features(self, inputs: Tensor) -> Tensor:
-        described, seen = self.backbone.model.pretrained_cfg, []
-        for images in self._rendered(inputs):
-            images = normalise_images(images, described["mean"], described["std"])
-            maps = [each.to(inputs.dtype) for each in self.backbone.maps(images, self.levels)]
-            pooled = [part for each in maps for part in (each.mean((2, 3)), each.amax((2, 3)))]
-            seen.append(torch.cat([F.normalize(part) for part in pooled], 1))
+        seen = [self.describe(images) for images in self._rendered(inputs)]
         return torch.cat(seen).unflatten(0, (-1, self.around)).mean(1).view(-1, self.num_features)
+
+    def describe(self, images: Tensor) -> Tensor:
+        """The features [B, D] of single views [B, 3, size, size] in 0 to 1."""
+        described = self.backbone.model.pretrained_cfg
+        normalised = normalise_images(images, described["mean"], described["std"])
+        maps = [each.to(images.dtype) for each in self.backbone.maps(normalised, self.levels)]
+        pooled = [part for each in maps for part in (each.mean((2, 3)), each.amax((2, 3)))]
+        return torch.cat([F.normalize(part) for part in pooled], 1)
 
     def images(self, inputs: Tensor) -> Tensor:
         return torch.cat(list(self._rendered(inputs))).unflatten(0, (len(inputs), -1))

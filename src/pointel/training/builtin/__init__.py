@@ -1,0 +1,1 @@
+"""Rebuilds the packaged encoder from generated shapes: `python -m pointel.training.builtin`."""
