@@ -81,7 +81,7 @@ def _surviving_rows(points: Tensor, settings: AugmentationSettings) -> Tensor:
     sample = height[:, :64].sort(descending=True).values
     cropped = cropped.maximum(settings.crop * torch.rand(count, 1, device=device))
     cut = (sample.shape[1] * cropped).long()
-    inside = (height <= sample.gather(1, cut)).cumsum(1)
+    inside = ((height <= sample.gather(1, cut)) | (cropped == 0)).cumsum(1)
     nth = torch.arange(length, device=device) % inside[:, -1:]
     return rows.gather(1, torch.searchsorted(inside, nth + 1))
 
