@@ -56,3 +56,15 @@ def test_kernels_run_where_nothing_can_be_written(run, tmp_path):
     done = run(SCRIPT + "filled(0.5)", tmp_path / "__pycache__")
     assert done.stdout == "[3 3] 0 True\n"
     assert done.stderr.count("set NUMBA_CACHE_DIR") == 1
+
+
+def test_a_change_to_an_imported_file_is_compiled_in(run, tmp_path):
+    (tmp_path / "steps.py").write_text("STEP = 1")
+    (tmp_path / "helpers.py").write_text(
+        "import numba\nfrom steps import STEP\nadd = numba.njit(lambda x: x + STEP)"
+    )
+    source = KERNELS.replace("np.full(2, value)", "helpers.add(value)")
+    (tmp_path / "kernels.py").write_text(f"import helpers{source}")
+    assert run(SCRIPT, tmp_path / "home").stdout.startswith("4 0 ")
+    (tmp_path / "steps.py").write_text("STEP = 100")
+    assert run(SCRIPT, tmp_path / "home").stdout.startswith("103 0 ")

@@ -49,19 +49,19 @@ def _scratch(size: int, stride: int) -> Matrix:
 @kernel
 def _softmax(scores: Matrix, rows: int, keys: int, scale: float) -> None:
     values, at, stride = scores
-    sharpness = fill(scale * _LOG2_E)
+    factor = fill(scale * _LOG2_E)
     for row in range(at, at + rows * stride, stride):
         high, sums = load(values, row), fill(0)
         for c in range(row + LANES, row + keys, LANES):
             high = if_greater(load(values, c), high, load(values, c), high)
         high = fill(greatest(high))
         for c in range(row, row + keys, LANES):
-            weight = exp2((load(values, c) - high) * sharpness)
+            weight = exp2((load(values, c) - high) * factor)
             sums += weight
             store(values, c, weight)
-        share = fill(np.float32(1) / total(sums))
+        inverse_sum = fill(np.float32(1) / total(sums))
         for c in range(row, row + keys, LANES):
-            store(values, c, load(values, c) * share)
+            store(values, c, load(values, c) * inverse_sum)
 
 
 @kernel

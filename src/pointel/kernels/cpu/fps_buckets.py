@@ -36,7 +36,7 @@ def sample(cloud: np.ndarray, centres: np.ndarray) -> None:
 
 
 def _tree(cloud: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
-    """The axis and the place of each node's cut, in heap order from node 1.
+    """The axis and the position of each node's cut, in heap order from node 1.
 
     Medians follow the cloud's density, where a grid would be stretched by one far outlier.
     """

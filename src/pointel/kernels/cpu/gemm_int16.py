@@ -160,7 +160,7 @@ def _linear(
 ) -> None:
     """out = x times the weight's rows, or its columns, plus a bias.
 
-    A share is some rows of `out`, or some of its panels.
+    A shard is some rows of `out`, or some of its panels.
     """
     (rows, width), depth = out.shape, x.shape[1]
     top, bottom = (start, stop) if splits_rows else (0, rows)
@@ -178,10 +178,10 @@ def _linear(
 
 @kernel
 def _outer(
-    share: int, start: int, stop: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray
+    shard: int, start: int, stop: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray
 ) -> None:
-    """sums[share] += a.T x b, over some blocks of their rows."""
-    (rows, columns), out = sums.shape[1:], _matrix(sums[share], 0, 0)
+    """sums[shard] += a.T x b, over some blocks of their rows."""
+    (rows, columns), out = sums.shape[1:], _matrix(sums[shard], 0, 0)
     left, right = space(rows, DEPTH_AT_ONCE), space(columns, DEPTH_AT_ONCE)
     for first in range(start * DEPTH_AT_ONCE, stop * DEPTH_AT_ONCE, DEPTH_AT_ONCE):
         count = min(DEPTH_AT_ONCE, len(a) - first)

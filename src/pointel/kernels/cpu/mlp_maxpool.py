@@ -53,11 +53,11 @@ def _shift_and_rectify(
 
 @_kernel
 def _maximum(
-    _: int, start: int, stop: int, values: np.ndarray, best: np.ndarray, winner: np.ndarray
+    _: int, start: int, stop: int, values: np.ndarray, best: np.ndarray, argmax: np.ndarray
 ) -> None:
     """The maximum [P, D] of values [P, k, D], and the row that gave it."""
     for p in range(start, stop):
-        top, at = best[p], winner[p]
+        top, at = best[p], argmax[p]
         for d in range(values.shape[2]):
             top[d], at[d] = _widen(values[p, 0, d]), 0
         for row in range(1, values.shape[1]):
@@ -71,11 +71,11 @@ def _maximum(
 
 @_kernel
 def _route_gradient(
-    share: int,
+    shard: int,
     start: int,
     stop: int,
     gradient: np.ndarray,
-    winner: np.ndarray,
+    argmax: np.ndarray,
     weight: np.ndarray,
     hidden: np.ndarray,
     to_weights: np.ndarray,
@@ -83,15 +83,15 @@ def _route_gradient(
 ) -> None:
     """Carry gradient [P, D] back through the maximum, weight [D, H] and the ReLU.
 
-    Each output came from one row, so this is 1/k of the dense products' work. Adds to its share of
+    Each output came from one row, so this is 1/k of the dense products' work. Adds to its shard of
     `to_weights`, fills `to_shift` [P, H], and replaces hidden [P, k, H] with its gradient.
     """
-    (_, k, width), to_weight = hidden.shape, to_weights[share]
+    (_, k, width), to_weight = hidden.shape, to_weights[shard]
     to_rows = np.zeros((k, width), np.float32)
     zero = np.float32(0)
     for p in range(start, stop):
         for d in range(gradient.shape[1]):
-            scale, row = gradient[p, d], np.uint32(winner[p, d])
+            scale, row = gradient[p, d], np.uint32(argmax[p, d])
             for h in range(width):
                 to_rows[row, h] += scale * weight[d, h]
                 to_weight[d, h] += scale * _widen(hidden[p, row, h])

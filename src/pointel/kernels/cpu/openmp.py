@@ -4,7 +4,7 @@
 costs as much as a small layer's whole product, so the kernels that a network calls dozens of
 times come this way:
 
-    _each = launcher(_work)            # _work(share, start, stop, *arguments)
+    _each = launcher(_work)            # _work(shard, start, stop, *arguments)
 
     @kernel
     def work(plan, arguments):
@@ -21,8 +21,8 @@ from numba.core import cgutils
 
 from pointel.kernels.cpu.simd import intrinsic
 
-# The address of GOMP_parallel or 0 for this thread alone, the team's size, where the shares to do
-# start and stop, how many shares there are in all, and how many items.
+# The address of GOMP_parallel or 0 for this thread alone, the team's size, where the shards to do
+# start and stop, how many shards there are in all, and how many items.
 Plan = tuple[int, int, int, int, int, int]
 
 _MEMBER = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
@@ -64,24 +64,24 @@ def launcher(work: Any) -> Any:
 
 
 def _member(context: Any, module: Any, frame_type: Any, described: Any, called: Any) -> Any:
-    """A function that takes shares from a frame until none is left."""
+    """A function that takes shards from a frame until none is left."""
     member = ir.Function(module, _MEMBER, module.get_unique_name("member"))
     member.linkage = "internal"
     entry, take, do, done = (member.append_basic_block() for _ in range(4))
     builder = ir.IRBuilder(entry)
     frame = builder.bitcast(member.args[0], frame_type)
     waiting, failures, *fixed = (cgutils.gep_inbounds(builder, frame, 0, at) for at in range(6))
-    stop, shares, count, arguments = map(builder.load, fixed)
+    stop, shards, count, arguments = map(builder.load, fixed)
     builder.branch(take)
 
     builder.position_at_end(take)
-    share = builder.atomic_rmw("add", waiting, stop.type(1), "monotonic")
-    builder.cbranch(builder.icmp_signed("<", share, stop), do, done)
+    shard = builder.atomic_rmw("add", waiting, stop.type(1), "monotonic")
+    builder.cbranch(builder.icmp_signed("<", shard, stop), do, done)
 
     builder.position_at_end(do)
-    ends = share, builder.add(share, stop.type(1))
-    items = [builder.sdiv(builder.mul(count, end), shares) for end in ends]
-    given = [share, *items, *cgutils.unpack_tuple(builder, arguments)]
+    ends = shard, builder.add(shard, stop.type(1))
+    items = [builder.sdiv(builder.mul(count, end), shards) for end in ends]
+    given = [shard, *items, *cgutils.unpack_tuple(builder, arguments)]
     status, _ = context.call_internal_no_propagate(builder, described, called, given)
     builder.atomic_rmw("add", failures, builder.zext(status.is_error, stop.type), "monotonic")
     builder.branch(take)

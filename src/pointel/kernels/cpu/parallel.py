@@ -23,40 +23,40 @@ def as_array(tensor: Tensor) -> np.ndarray:
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def share_count(count: int) -> int:
-    """How many shares `parallel_for` makes of `count` items."""
+def shard_count(count: int) -> int:
+    """How many shards `parallel_for` makes of `count` items."""
     return max(1, min(count, torch.get_num_threads()))
 
 
 def parallel_for(work: Callable[[int, slice], None], count: int) -> None:
-    """Call `work(share, items)` in parallel, for equal consecutive shares of `range(count)`."""
-    shares = share_count(count)
-    waiting = iter(range(shares))
+    """Call `work(shard, items)` in parallel, for equal consecutive shards of `range(count)`."""
+    shards = shard_count(count)
+    waiting = iter(range(shards))
     failures: list[BaseException] = []
 
     def member(_: object = None) -> None:
         try:
-            for share in waiting:
-                work(share, slice(count * share // shares, count * (share + 1) // shares))
+            for shard in waiting:
+                work(shard, slice(count * shard // shards, count * (shard + 1) // shards))
         except BaseException as failure:  # cannot cross the C frames above a team member
             failures.append(failure)
 
-    if shares == 1:
+    if shards == 1:
         member()
     elif libgomp.start_team:
         libgomp.start_team(libgomp.Member(member), None, torch.get_num_threads(), 0)
     else:
-        with ThreadPoolExecutor(shares) as pool:
-            list(pool.map(member, range(shares)))
+        with ThreadPoolExecutor(shards) as pool:
+            list(pool.map(member, range(shards)))
     if failures:
         raise failures[0]
 
 
 def on_team(kernel: Callable[..., None], count: int, *arguments: object) -> None:
     """As `parallel_for`, for a kernel that `openmp.launcher` starts."""
-    shares = share_count(count)
-    if shares == 1 or libgomp.start_team:
-        start = _TEAM_ADDRESS if shares > 1 else 0
-        kernel((start, torch.get_num_threads(), 0, shares, shares, count), arguments)
+    shards = shard_count(count)
+    if shards == 1 or libgomp.start_team:
+        start = _TEAM_ADDRESS if shards > 1 else 0
+        kernel((start, torch.get_num_threads(), 0, shards, shards, count), arguments)
     else:
-        parallel_for(lambda at, _: kernel((0, 1, at, at + 1, shares, count), arguments), count)
+        parallel_for(lambda at, _: kernel((0, 1, at, at + 1, shards, count), arguments), count)

@@ -243,7 +243,7 @@ def convolve(
 ) -> None:
     """Fill the rows of y [P, D] that lie in `tiles`, from x [P, C].
 
-    `rows` is the flattened table from pixel to row, `line` its width, and a tile the place in it
+    `rows` is the flattened table from pixel to row, `line` its width, and a tile the index in it
     of its 6 x 6 inputs' corner. Unless it is empty, `to_filters` [D / LANES, 36, C, LANES] gains
     the gradient of `(y * other).sum()` for the transformed filters.
     """

@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pointel.kernels import LANES, dispatch
-from pointel.kernels.cpu.parallel import as_array, parallel_for, share_count
+from pointel.kernels.cpu.parallel import as_array, parallel_for, shard_count
 
 
 class Pixels(NamedTuple):
@@ -67,14 +67,14 @@ def _run(
     parallel_for(pack, len(panels))
     y = x.new_empty(len(x), outputs)
     y[pixels.count :] = 0
-    shape = (share_count(len(pixels.tiles)), len(panels) * (other is not None), 36, inputs, LANES)
+    shape = (shard_count(len(pixels.tiles)), len(panels) * (other is not None), 36, inputs, LANES)
     to_filters = np.zeros(shape, np.float32)
     given, out, paired = map(as_array, (x, y, y if other is None else other))
     table, line = pixels.rows.ravel(), pixels.rows.shape[2]
 
-    def work(share: int, some: slice) -> None:
+    def work(shard: int, some: slice) -> None:
         tiles = pixels.tiles[some]
-        kernels.convolve(given, panels, table, line, tiles, out, paired, to_filters[share])
+        kernels.convolve(given, panels, table, line, tiles, out, paired, to_filters[shard])
 
     parallel_for(work, len(pixels.tiles))
     return y, to_filters

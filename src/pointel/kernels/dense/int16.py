@@ -15,7 +15,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pointel.kernels import LANES, dispatch
-from pointel.kernels.cpu.parallel import as_array, on_team, share_count
+from pointel.kernels.cpu.parallel import as_array, on_team, shard_count
 
 _LEAST_WIDTH = 32  # below it, scaling and rounding cost what the product saves
 _is_on = ContextVar("int16", default=False)
@@ -73,7 +73,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def _outer(a: Tensor, b: Tensor) -> Tensor:
     kernels, first, second = dispatch.module("gemm_int16"), _rows(a), _rows(b)
     blocks = -(-len(first) // kernels.DEPTH_AT_ONCE)
-    sums = a.new_zeros(share_count(blocks), a.shape[-1], b.shape[-1])
+    sums = a.new_zeros(shard_count(blocks), a.shape[-1], b.shape[-1])
     on_team(kernels.outer, blocks, first, second, sums.numpy())
     return sums.sum(0) if len(sums) > 1 else sums[0]
 

@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pointel.kernels import dispatch
-from pointel.kernels.cpu.parallel import as_array, on_team, share_count
+from pointel.kernels.cpu.parallel import as_array, on_team, shard_count
 from pointel.kernels.dense import int16
 
 _VALUES_PER_THREAD = 1 << 18  # of a block's hidden layer, so that it stays in the cache
@@ -51,10 +51,10 @@ class _Blockwise(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, first: Tensor, shift: Tensor, second: Tensor) -> Tensor:
         kernels = dispatch.module("mlp_maxpool")
         best = np.empty((len(rows), len(second)), np.float32)
-        ctx.winner = np.empty(best.shape, np.int32)
+        ctx.argmax = np.empty(best.shape, np.int32)
         for block in _blocks(rows, len(first)):
             values = int16.linear(_hidden(rows[block], first, shift[block]), second)
-            on_team(kernels.maximum, len(values), as_array(values), best[block], ctx.winner[block])
+            on_team(kernels.maximum, len(values), as_array(values), best[block], ctx.argmax[block])
         ctx.save_for_backward(rows, first, shift, second)
         ctx.in_int16 = int16.suits(rows, first)
         return torch.from_numpy(best)
@@ -69,11 +69,11 @@ class _Blockwise(torch.autograd.Function):
         to_rows = rows.new_empty(rows.shape) if ctx.needs_input_grad[0] else None
         to_first = torch.zeros(first.shape)
         to_shift = np.empty(shift.shape, np.float32)
-        to_seconds = np.zeros((share_count(len(rows)), *second.shape), np.float32)
+        to_seconds = np.zeros((shard_count(len(rows)), *second.shape), np.float32)
         for block in _blocks(rows, len(first)):
             with int16.enabled(ctx.in_int16):
                 hidden = _hidden(rows[block], first, shift[block])  # cheaper than keeping it
-                given = incoming[block], ctx.winner[block], weight, as_array(hidden)
+                given = incoming[block], ctx.argmax[block], weight, as_array(hidden)
                 on_team(kernels.route_gradient, len(hidden), *given, to_seconds, to_shift[block])
                 to_first += int16.outer(hidden, rows[block])
                 if to_rows is not None:

@@ -11,10 +11,10 @@ _NO_KEY = tl.constexpr(2**63 - 1)
 
 
 @triton.jit
-def _load_points(places: tl.tensor, stride: tl.tensor, mask: tl.tensor) -> tuple:
-    x = tl.load(places, mask, other=0.0)
-    y = tl.load(places + stride, mask, other=0.0)
-    z = tl.load(places + 2 * stride, mask, other=0.0)
+def _load_points(pointers: tl.tensor, stride: tl.tensor, mask: tl.tensor) -> tuple:
+    x = tl.load(pointers, mask, other=0.0)
+    y = tl.load(pointers + stride, mask, other=0.0)
+    z = tl.load(pointers + 2 * stride, mask, other=0.0)
     return x, y, z
 
 
