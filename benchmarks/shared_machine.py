@@ -61,7 +61,7 @@ def step_seconds(step, threads, context, steps):
 
 
 @keeping_freed_memory
-def main(loads=(0, 0.5, 1, 4), rounds=5):
+def main(loads=(0, 0.5, 1, 4), rounds=7):
     step, threads = training_step(), torch.get_num_threads()
     for load in loads:
         sides = {"pointel": (threads, sharing_cpus), "one thread": (1, nullcontext())}

@@ -26,7 +26,15 @@ def normalise_images(
 
 
 def view_rotations(azimuth: Tensor, elevation: Tensor) -> Tensor:
-    """[B, 3, 3]. `points @ rotation.mT` is (down, right, towards the camera) for Z-up points."""
+    """The poses of cameras that look at Z-up points.
+
+    Args:
+        azimuth: about the Z axis, in radians [B].
+        elevation: above the ground, in radians [B].
+
+    Returns:
+        [B, 3, 3]. `points @ rotation.mT` is (down, right, towards the camera).
+    """
     ca, sa, ce, se = azimuth.cos(), azimuth.sin(), elevation.cos(), elevation.sin()
     rows = [ca * se, sa * se, -ce, -sa, ca, torch.zeros_like(ca), ca * ce, sa * ce, se]
     return torch.stack(rows, -1).unflatten(-1, (3, 3))
@@ -35,7 +43,13 @@ def view_rotations(azimuth: Tensor, elevation: Tensor) -> Tensor:
 def render(points: Tensor, rotations: Tensor, size: int) -> Tensor:
     """Orthographic views [B, 3, size, size] of points [B, N, 3] in the unit ball.
 
-    Grey on a white background, in 0 to 1: brighter where a surface is near or faces the light.
+    Args:
+        points: [B, N, 3].
+        rotations: one for each cloud [B, 3, 3], from `view_rotations`.
+        size: the side of an image, in pixels.
+
+    Returns:
+        Grey on a white background, in 0 to 1: brighter where a surface is near or faces the light.
     """
     posed = points @ rotations.mT
     reach = max(1, round(1.1 * size / math.sqrt(points.shape[1])))  # about the points' spacing
@@ -57,9 +71,14 @@ def densified(points: Tensor) -> Tensor:
 
 
 def close_up(axes: Tensor, size: int) -> Tensor:
-    """The same for posed, densified points [B, 3, N], as an image model reads them best.
+    """Views as an image model reads them best: the shape fills the frame, and is smoothed.
 
-    The shape fills the frame, its surface and outline are smoothed, and the background is black.
+    Args:
+        axes: posed and densified points [B, 3, N], as rows, columns and nearness.
+        size: the side of an image, in pixels.
+
+    Returns:
+        [B, 3, size, size], grey on a black background, in 0 to 1.
     """
     low, high = axes.amin(2, keepdim=True), axes.amax(2, keepdim=True)
     halves = (high - low) / 2
