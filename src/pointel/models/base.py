@@ -16,20 +16,30 @@ _PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
 
 
 class Encoder(nn.Module, ABC):
-    """A batch of inputs -> float32 features [B, width].
+    """A batch of inputs -> float32 features [B, num_features].
+
+    A subclass sets `num_features` and defines `features`. Calling it applies the precision.
 
     A point encoder's input is prepared points [B, N, 3 + extra channels]. In evaluation mode, a
     shape's features depend on that shape alone. Weights stay float32 whatever `precision` is.
+
+    Attributes:
+        num_features: the width of an embedding.
+        precision: of its matrix products.
+        num_views: the forward passes that evaluation makes of a shape, where training makes one.
+        pass_cost: the work of one such pass, as a multiple of a training pass's forward work.
+        is_frozen: whether it has nothing to train, so that its features can be cached.
     """
 
     num_features: int
     precision: Precision = "auto"
-    num_views = 1  # the forward passes that evaluation makes, where training makes one
-    pass_cost = 1  # of each of those, in training's
-    is_frozen = False  # it has nothing to train
+    num_views = 1
+    pass_cost = 1
+    is_frozen = False
 
     @abstractmethod
-    def features(self, inputs: Tensor) -> Tensor: ...
+    def features(self, inputs: Tensor) -> Tensor:
+        """Inputs [B, N, C] -> [B, num_features]."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         with self.autocast(inputs):
@@ -40,12 +50,14 @@ class Encoder(nn.Module, ABC):
         return self(inputs)[:, None]
 
     def autocast(self, inputs: Tensor) -> AbstractContextManager:
+        """A context that applies the precision on the inputs' device."""
         precision = self.precision_on(device := inputs.device.type)
         if precision == "bfloat16":
             return torch.autocast(device, torch.bfloat16)
         return int16.enabled() if precision == "int16" else nullcontext()
 
     def precision_on(self, device_type: str) -> Precision:
+        """`precision`, with "auto" resolved. An exported graph is always float32."""
         if torch.compiler.is_exporting():
             return "float32"
         return fastest_precision(device_type) if self.precision == "auto" else self.precision

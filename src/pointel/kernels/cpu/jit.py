@@ -68,7 +68,8 @@ def _sources_digest(file: Path) -> str:
 @cache
 def _source_and_imports(file: Path) -> tuple[bytes, list[Path]]:
     """Of the imports, those in this package or beside the file. They are loaded by now."""
-    source, names = file.read_bytes(), []
+    source = file.read_bytes()
+    names: list[str] = []
     for origin, imported in _IMPORT.findall(source.decode()):
         words = re.findall(r"[\w.]+", imported)
         names += [origin, *(f"{origin}.{word}" for word in words)] if origin else words
