@@ -36,9 +36,8 @@ def drawn(shape, labels=None):
 
 def main(demo):
     classifier, cells = pointel.load(demo / "run"), []
-    held_out = {name.partition("/")[0]: name for name in classifier.splits["test"]}
-    for kind in "bolt", "gear", "mug", "table":
-        (found,) = classifier.predict(file := demo / "shapes" / held_out[kind])
+    for kind in "bolt", "gear", "mug", "table":  # the last of each, which has no label
+        (found,) = classifier.predict(file := max((demo / "shapes" / kind).iterdir()))
         cells.append((drawn(pointel.read(file)), f"{found.label}  {found.probability:.2f}"))
     scan = pointel.read(demo / "unseen-chair.xyz")
     (parts,) = pointel.predict(demo / "parts-run", scan)

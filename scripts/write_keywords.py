@@ -62,11 +62,12 @@ def source():
     grid = scoring | pretrain | train | {"pretrained": ("bool", "Whether to pretrain first.")}
     classes = {
         "UseKeywords": (None, fields(config.UseSettings)),
+        "LoadKeywords": ("UseKeywords", fields(config.LoadSettings)),
         "ModelKeywords": ("UseKeywords", model),
         "FitKeywords": ("ModelKeywords", with_sizes(config.FitSettings)),
         "TrainKeywords": ("FitKeywords", train),
         "PretrainKeywords": ("FitKeywords", pretrain),
-        "EvalKeywords": ("UseKeywords", scoring),
+        "EvalKeywords": ("LoadKeywords", scoring),
     }
     tasks = [*get_args(config.TrainSettings.model_fields["task"].annotation), "pretrain"]
     lines = [HEAD + f"TaskName = Literal{tasks}"]

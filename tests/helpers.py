@@ -33,6 +33,25 @@ def write_classes(root, each=12, pattern="{kind}/{seed:02}.npy", first=0):
     return root
 
 
+BOXES = {"a": (1, 0.6, 0.45), "b": (1, 0.45, 0.3), "c": (1, 0.8, 0.3), "d": (1, 0.85, 0.65)}
+
+
+def box(kind="a", seed=0, count=250, tumbled=False):
+    """Points on a box whose proportions vary a little about those of its kind."""
+    random = np.random.default_rng([seed, list(BOXES).index(kind)])
+    points = random.uniform(-1, 1, (count, 3))
+    points /= np.abs(points).max(1, keepdims=True)
+    points *= BOXES[kind] * random.uniform(0.95, 1.05, 3)
+    return points @ np.linalg.qr(random.normal(size=(3, 3)))[0] if tumbled else points
+
+
+def write_boxes(root, each=5, tumbled=False):
+    for kind in BOXES:
+        for seed in range(each):
+            save(root / kind / f"{seed:02}.npy", box(kind, seed, tumbled=tumbled))
+    return root
+
+
 def flags(**settings):
     pairs = ((f"--{name.replace('_', '-')}", str(value)) for name, value in settings.items())
     return [word for pair in pairs for word in pair]

@@ -116,9 +116,11 @@ def test_a_mistake_gets_one_message(cli, arguments, cause):
 
 def test_demo(cli, tmp_path, monkeypatch, reports):
     monkeypatch.setattr(demo, "_OF_EACH_CLASS", 5)
+    monkeypatch.setattr(demo, "_CHAIRS", 5)
     arguments = "demo", "--out", tmp_path, "--minutes", 0.01
     (result,) = json_lines(cli(*arguments, "--json")[1])
-    assert result["scores"]["count"] == 8 and result["prediction"]["file"].endswith("mug.stl")
+    assert result["scores"]["count"] == 32 and result["prediction"]["label"] == "mug"
+    assert result["unlabelled"]["count"] == 8 and result["unlabelled"]["accuracy"] >= 7 / 8
     labelled = pointel.read(result["segmentation"]["out"])
     assert len(labelled.points) == 20_000 and set(labelled.fields["label"]) <= {0, 1, 2}
     assert pointel.inspect(tmp_path / "chairs/chair_00.ply")["label_counts"]["2"] == 4 * 12

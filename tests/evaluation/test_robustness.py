@@ -12,8 +12,8 @@ from pointel.data.preprocess import prepare
 from pointel.data.transforms import augment_points
 from pointel.evaluation.perturbed import perturbed
 from pointel.io import Shape
+from pointel.tasks.balance import class_weights
 from pointel.tasks.calibration import calibration_error, fit_inverse_temperature
-from pointel.tasks.classification import class_weights
 from pointel.tasks.ridge import fit_linear_head
 
 

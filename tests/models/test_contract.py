@@ -36,7 +36,7 @@ def test_encoder_contract(name, weights):
     assert trained and all(value.grad.isfinite().all() for value in trained)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("views")])
+@pytest.mark.parametrize("name", [name for name in NAMES if model_spec(name).segmenter])
 def test_segmenter_contract(name, weights):
     kinds = {"left": ["0", "1"], "right": ["1", "2"]}
     model = small(name, weights, task="segment", categories=kinds)
@@ -54,7 +54,7 @@ def test_segmenter_contract(name, weights):
     assert not model.network(points, 1 - category)[..., 1].allclose(together[..., 1])
 
 
-@pytest.mark.parametrize("name", ["vipformer-tiny", f"p2p:{RESNET}", f"views:{VIT}"])
+@pytest.mark.parametrize("name", ["builtin", "vipformer-tiny", f"p2p:{RESNET}", f"views:{VIT}"])
 def test_flat_collinear_and_tiny_clouds(name, weights):
     random = np.random.default_rng(0)
     masks = [(1, 1, 0), (0, 1, 1), (1, 0, 0), (0, 0, 1)]

@@ -8,7 +8,6 @@ import torch
 from backbones import VIT
 from helpers import cloud, json_lines, same_weights, write_classes
 from safetensors.torch import load_file
-from torch import nn
 
 import pointel
 from benchmarks import plain
@@ -41,28 +40,12 @@ def test_views_fits_a_head_from_cached_features(weights, tmp_path, monkeypatch):
     settings = {"model": f"views:{VIT}", "weights": weights(VIT), "image_size": 48}
     model = pointel.train(data, tmp_path / "run", **settings)
     assert model.metrics["test"]["accuracy"] >= 5 / 6
-    assert load_file(tmp_path / "run/model.safetensors").keys() == {"head.weight", "head.bias"}
+    assert all(name.startswith("head.") for name in load_file(tmp_path / "run/model.safetensors"))
     assert pointel.load(tmp_path / "run").predict(cloud("rod", 99))[0].label == "rod"
     monkeypatch.setattr(Views, "features", None)
     assert same_weights(model, pointel.train(data, tmp_path / "again", minutes=1, **settings))
     with pytest.raises(TypeError):  # other weights share no features
         pointel.train(data, tmp_path / "other", **settings | {"weights": weights(VIT, 1)})
-
-
-@pytest.mark.parametrize(("count", "width"), [(60, 200), (900, 30)])
-def test_the_linear_head_is_calibrated(count, width):
-    from pointel.tasks.ridge import fit_linear_head
-
-    torch.manual_seed(0)
-    labels = torch.arange(count + 5000) % 3
-    features = (
-        torch.randn(3, width)[labels] * (5 / width) ** 0.5 + torch.randn(len(labels), width) + 9
-    )
-    head = nn.Linear(width, 3)
-    fit_linear_head(head, features[:count], labels[:count], features[:0], labels[:0])
-    sure, said = head(features[count:]).softmax(1).max(1)
-    right = (said == labels[count:]).float().mean()
-    assert 0.45 < right < 0.95 and abs(sure.mean() - right) < (0.03 if count > 100 else 0.15)
 
 
 def test_real_weights_tell_real_shapes_apart(real_data):

@@ -5,21 +5,23 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import TOY, write_classes
+from helpers import TOY, write_boxes, write_classes
 
 import pointel
 from pointel import PointelError
 from pointel.config import PretrainSettings, TrainSettings
 from pointel.data.entry import Entry, Listing
 from pointel.models import with_architectures
-from pointel.training.auto import choose
+from pointel.runtime.distributed import World
+from pointel.training.auto import choose, has_common_up
 
 
 @pytest.fixture
 def chosen(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
 
-    def run(counts, tested=0, kind=TrainSettings, device="cpu", **settings):
+    def run(counts, tested=0, kind=TrainSettings, device="cpu", up=True, **settings):
+        monkeypatch.setattr("pointel.training.auto.has_common_up", lambda *_: up)
         entries = [Entry("", "", label=str(c)) for c, n in enumerate(counts) for _ in range(n)]
         entries += [Entry("", "", label="0", split="test")] * tested + [Entry("", "")] * 500
         monkeypatch.setattr("pointel.training.auto.list_data", lambda _: Listing("", entries, []))
@@ -29,40 +31,53 @@ def chosen(monkeypatch):
     return run
 
 
-def test_few_labels_get_views_and_many_a_trained_network(chosen):
-    assert chosen([10] * 40, 2468).settings == {"model": "views"}
-    assert chosen([10, 10, 5000]).settings == {"model": "views"}
-    assert chosen([200] * 40, 2468).settings == {"model": "vipformer-tiny"}
-    assert chosen([10, 10, 50_000]).settings == {"model": "vipformer-tiny"}
-    assert chosen([10, 10], tensorboard=True, freeze=False).settings == {"model": "views"}
+FROZEN, TUNED, NEW = {"model": "builtin"}, {"init": "builtin"}, {"model": "vipformer-tiny"}
+
+
+def test_few_labels_get_a_head_and_many_fine_tuning(chosen):
+    assert chosen([10] * 40, 2468).settings == FROZEN
+    assert chosen([10, 10, 5000]).settings == FROZEN
+    assert chosen([500, 500]).settings == FROZEN
+    assert chosen([200] * 40, 2468).settings == TUNED
+    assert chosen([200] * 40, 2468, up=False).settings == FROZEN
+    assert chosen([10, 10], tensorboard=True, freeze=False, folds=3).settings == FROZEN
     few = chosen([200] * 40, 2468, labels_per_class=10)
-    assert few.settings == {"model": "views"} and "10 labelled shapes a class" in few.reason
+    assert few.settings == FROZEN and "10 labelled shapes a class" in few.reason
 
 
 def test_time_and_device_count(chosen):
-    hurried = chosen([10] * 40, 2468, minutes=1)
-    assert hurried.settings["model"] == "vipformer-tiny" and "minutes" in hurried.reason
-    assert chosen([10] * 40, 2468, minutes=10).settings["model"] == "views"
-    assert chosen([10] * 40, 2468, minutes=1, device="cuda").settings["model"] == "views"
-    assert len(chosen([200] * 40, minutes=5).settings) == 1
-    assert len(chosen([200] * 40, minutes=60).settings) > 1
+    hurried = chosen([200] * 40, minutes=0.5)
+    assert hurried.settings == FROZEN and "minutes" in hurried.reason
+    assert chosen([200] * 40, minutes=0.5, device="cuda").settings["init"] == "builtin"
+    assert chosen([200] * 40, minutes=5).settings == TUNED
+    assert chosen([200] * 40, minutes=60).settings.items() > TUNED.items()
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "expected"),
     [
-        {"epochs": 5},
-        {"rotate": "any"},
-        {"inputs": ["colour"]},
-        {"task": "segment"},
-        {"dim": 64},
-        {"crop": 0.3},
-        {"kind": PretrainSettings},
+        ({"epochs": 5}, TUNED),
+        ({"crop": 0.3}, TUNED),
+        ({"rotate": "any"}, FROZEN),
+        ({"inputs": ["size"]}, FROZEN),
+        ({"inputs": ["size"], "epochs": 5}, NEW),
+        ({"inputs": ["colour"]}, NEW),
+        ({"points": 64}, NEW),
+        ({"dim": 64}, NEW),
+        ({"kind": PretrainSettings}, NEW),
+        ({"views": (2, 1)}, {"model": "views"}),
     ],
     ids=str,
 )
-def test_what_views_cannot_do_gets_a_trained_network(chosen, settings):
-    assert chosen([10, 10], **settings).settings["model"] == "vipformer-tiny"
+def test_settings_get_a_model_that_has_them(chosen, settings, expected):
+    assert chosen([10, 10], **settings).settings == expected
+
+
+@pytest.mark.parametrize("tumbled", [False, True])
+def test_the_labelled_shapes_show_whether_they_share_an_up(tumbled, tmp_path):
+    data = write_boxes(tmp_path, 12, tumbled)
+    asked = with_architectures(TrainSettings)(points=256)
+    assert has_common_up(asked, data, World("cpu")) != tumbled
 
 
 def test_the_choice_is_said_saved_and_kept(shapes, tmp_path, capsys):
@@ -75,11 +90,11 @@ def test_the_choice_is_said_saved_and_kept(shapes, tmp_path, capsys):
     assert tuned.config.architecture.dim == 16 and "Chose" not in capsys.readouterr().err
 
 
-def test_a_failed_download_names_the_offline_choice(tmp_path, offline, cli):
+def test_the_default_needs_no_download(tmp_path, offline, cli):
     data = write_classes(tmp_path / "data", 4)
-    code, _, said = cli("train", data, "--out", tmp_path / "run")
-    assert code == 1 and "Chose views" in said and "--model vipformer-tiny" in said
-    assert not (tmp_path / "run").exists()
+    code, out, said = cli("train", data, "--out", tmp_path / "run", "--points", 128)
+    assert code == 0 and "Chose builtin" in said
+    assert "-fold cross-validation; 95% interval" in out
 
 
 def test_data_without_classes_gets_its_own_message(tmp_path, offline):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from pointel.api.signatures import with_settings
 from pointel.config import UseSettings
@@ -68,6 +68,8 @@ def embed(
     on_error: OnError | None = None,
     *,
     objects: str | None = None,
+    rotate: Literal["none", "yaw", "any"] | None = None,
+    size: bool = False,
     **settings: Unpack[UseKeywords],
 ) -> NDArray[np.float32]:
     """Compute a feature vector for each shape. Under `torchrun`, the ranks share the work.
@@ -78,17 +80,21 @@ def embed(
         out: Also write this .npz file, with the arrays `embeddings` and `names`.
         on_error: As for `predict`.
         objects: As for `predict`. The .npz file then also has `files` and `objects`.
+        rotate: For "builtin": "any" ignores how a shape lies, and "yaw" keeps which way is up.
+            The default is "yaw".
+        size: For "builtin": tell apart shapes that differ in size, as `--inputs size` does.
 
     Returns:
         float32 [B, D]: the encoder's features, before any head.
     """
     from pointel.inference.embeddings import embed_all
-    from pointel.inference.factory import resolve
+    from pointel.inference.factory import resolve, with_pose
     from pointel.runtime.distributed import World
 
     world = World(settings.get("device", "auto"))
     target = None if out is None else Path(out)
-    return embed_all(resolve(model, settings), inputs, target, on_error, world, objects)
+    loaded = resolve(model, with_pose(settings, rotate, size))
+    return embed_all(loaded, inputs, target, on_error, world, objects)
 
 
 @with_settings(UseKeywords, UseSettings)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from pointel.api.signatures import with_settings
-from pointel.config import ModelSettings, UseSettings
-from pointel.config.keywords import ModelKeywords, StrPath, TaskName, UseKeywords
+from pointel.config import LoadSettings, ModelSettings, UseSettings
+from pointel.config.keywords import LoadKeywords, ModelKeywords, StrPath, TaskName, UseKeywords
 from pointel.errors import PointelError
 
 if TYPE_CHECKING:
@@ -50,13 +50,13 @@ def create(
     return factory.create(name, task, names, parts, settings)
 
 
-@with_settings(UseKeywords, UseSettings)
-def load(run: StrPath, **settings: Unpack[UseKeywords]) -> Model:
+@with_settings(LoadKeywords, LoadSettings)
+def load(run: StrPath, **settings: Unpack[LoadKeywords]) -> Model:
     """Load a trained model. No pickled code is run.
 
     Args:
         run: A run folder, its id on the Hugging Face Hub, or the name of a model that needs no
-            training, such as "views".
+            training, "builtin" or "views".
 
     Returns:
         The model, ready to use.
@@ -110,9 +110,9 @@ def pack(run: StrPath, weights: StrPath | None = None) -> None:
     RunFolder(Path(run)).pack(Path(weights) if weights else None)
 
 
-@with_settings(UseKeywords, UseSettings)
+@with_settings(LoadKeywords, LoadSettings)
 def export(
-    model: Model | StrPath, out: StrPath, embedding: bool = False, **settings: Unpack[UseKeywords]
+    model: Model | StrPath, out: StrPath, embedding: bool = False, **settings: Unpack[LoadKeywords]
 ) -> ExportInfo:
     """Write a model as one ONNX file, and check it with onnxruntime.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
 
 from pointel.api.signatures import with_settings
 from pointel.config import UseSettings
@@ -36,6 +36,8 @@ def index(
     prune: bool = False,
     *,
     objects: str | None = None,
+    rotate: Literal["none", "yaw", "any"] | None = None,
+    size: bool = False,
     **settings: Unpack[UseKeywords],
 ) -> IndexCounts:
     """Add shapes to an index for `search`, and bring those in it up to date.
@@ -48,17 +50,20 @@ def index(
         on_error: As for `predict`.
         prune: Remove the shapes whose files cannot be reached or read.
         objects: A field of ids, each of which is then one shape. The index remembers it.
+        rotate: For "builtin": "any" ignores how a shape lies, and "yaw" keeps which way is up.
+            The default is "any".
+        size: For "builtin": tell apart shapes that differ in size, as `--inputs size` does.
 
     Returns:
         The `count` of shapes held, and how many were `added`, `changed`, `removed` or
         `unreachable`.
     """
-    from pointel.inference.factory import resolve
-    from pointel.searching.building import update_index
+    from pointel.inference.factory import with_pose
+    from pointel.searching.building import indexing_model, update_index
 
-    counts = update_index(
-        resolve(model, settings), inputs, Path(out), overwrite, on_error, prune, objects
-    )
+    existing = None if overwrite else Path(out)
+    loaded = indexing_model(model, with_pose(settings, rotate, size), existing)
+    counts = update_index(loaded, inputs, Path(out), overwrite, on_error, prune, objects)
     return cast(IndexCounts, counts)
 
 

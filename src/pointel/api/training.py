@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from pointel.api.signatures import with_settings
-from pointel.config import EvalSettings, PretrainSettings, TrainSettings, UseSettings, validated
+from pointel.config import EvalSettings, LoadSettings, PretrainSettings, TrainSettings, validated
 from pointel.config.keywords import (
     EvalKeywords,
     GridKeywords,
@@ -103,7 +103,7 @@ def load_and_evaluate(
 
     settings = validated(EvalSettings, given)
     world = World(settings.device)  # first, as it chooses each rank's GPU
-    use = settings.model_dump(include=set(UseSettings.model_fields), exclude_unset=True)
+    use = settings.model_dump(include=set(LoadSettings.model_fields), exclude_unset=True)
     loaded = resolve(model, use)
     with data_path(data) as path:
         return loaded, cast("Scores", protocols.evaluate(loaded, path, settings, world))

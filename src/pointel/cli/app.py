@@ -33,6 +33,7 @@ Objects = Annotated[
     str | None,
     Parameter(help="A field of ids in the files, such as treeID or group. Each id is one shape."),
 ]
+Load = Annotated["pointel.config.LoadSettings | None", Flags]
 Use = Annotated["pointel.config.UseSettings | None", Flags]
 _OFF_AS_NONE = "clip", "minutes", "labels_per_class"
 _INSTEAD_OF_NONE = {
@@ -76,3 +77,9 @@ def exit_on(failures: dict[str, PointelError]) -> None:
         fail(str(error))
     if failures:
         sys.exit(1)
+
+
+def given_with_size(settings: Any) -> dict[str, Any]:
+    """`given`, for a function whose `inputs` are the shapes, and which takes `size=` instead."""
+    keywords = given(settings)
+    return {"size": bool(keywords.pop("inputs", ())), **keywords}

@@ -9,8 +9,8 @@ from pointel.cli.output import Lines, Row, emit, score_lines
 
 
 @command(sort_key=0)
-def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = False) -> None:
-    """Generate synthetic meshes, learn their classes and parts, and predict new files."""
+def demo(*, out: Path = Path("pointel-demo"), minutes: float = 0.3, json: Json = False) -> None:
+    """Generate synthetic meshes, learn classes and parts from a few labels, and predict files."""
     result = pointel.demo(out, minutes)
     prediction = result["prediction"].as_row()
     emit([result | {"prediction": prediction}], json, _lines)
@@ -22,9 +22,10 @@ def _lines(rows: list[Row]) -> Lines:
     from pointel.tasks.part_decoder import part_lines
 
     (result,) = rows
-    parts = result["segmentation"]
-    yield from ("", f"Held-out shapes of {result['data']} (synthetic, so easier than scans):")
+    parts, rest = result["segmentation"], result["unlabelled"]
+    yield from ("", f"The labelled shapes of {result['data']} (synthetic, so easier than scans):")
     yield from score_lines(result["scores"], score_text.class_summary, score_text.class_details)
+    yield from ("", "Of its {count} unlabelled shapes, {accuracy:.1%} are right.".format(**rest))
     yield from ("", "A new file:")
     yield from class_lines([result["prediction"]])
     yield from ("", "Parts of held-out chairs:")

@@ -4,7 +4,17 @@ from pathlib import Path
 from typing import Literal
 
 import pointel
-from pointel.cli.app import Json, Objects, Use, command, exit_on, failed, given
+from pointel.cli.app import (
+    Json,
+    Load,
+    Objects,
+    Use,
+    command,
+    exit_on,
+    failed,
+    given,
+    given_with_size,
+)
 from pointel.cli.output import Lines, Row, emit, written
 from pointel.errors import PointelError
 
@@ -65,13 +75,13 @@ def embed(
     *,
     out: Path,
     objects: Objects = None,
-    settings: Use = None,
+    settings: Load = None,
     json: Json = False,
 ) -> None:
     """Save a vector for each shape: an .npz file with the arrays `embeddings` and `names`."""
     failures: dict[str, PointelError] = {}
     count, width = pointel.embed(
-        model, paths, out, failures.__setitem__, objects=objects, **given(settings)
+        model, paths, out, failures.__setitem__, objects=objects, **given_with_size(settings)
     ).shape
     rows = failed(failures)
     if count:

@@ -30,7 +30,9 @@ def score_lines(
     scores: Row, summary: Callable[[Row], str], details: Callable[[Row], Iterable[str]]
 ) -> Lines:
     """The summary as a sentence, and the details below it."""
-    sentence = summary(scores)
+    from pointel.tasks.score_text import with_estimate
+
+    sentence = with_estimate(summary(scores), scores)
     if "calibration_error" in scores:
         sentence += f"; calibration error {scores['calibration_error']:.3f}"
     yield from (sentence[0].upper() + sentence[1:], "", *details(scores))

@@ -3,7 +3,17 @@
 from pathlib import Path
 
 import pointel
-from pointel.cli.app import Json, Objects, Use, command, exit_on, failed, given
+from pointel.cli.app import (
+    Json,
+    Load,
+    Objects,
+    Use,
+    command,
+    exit_on,
+    failed,
+    given,
+    given_with_size,
+)
 from pointel.cli.output import Lines, Row, emit
 from pointel.errors import PointelError
 from pointel.utils.logging import logger
@@ -19,13 +29,13 @@ def index(
     objects: Objects = None,
     overwrite: bool = False,
     prune: bool = False,
-    settings: Use = None,
+    settings: Load = None,
     json: Json = False,
 ) -> None:
     """Add shapes to an index for `search`, and bring those in it up to date.
 
     Args:
-        model: A run, or `views`, which needs no training.
+        model: A run, or `builtin` or `views`, which need no training.
         overwrite: Start the index again.
         prune: Remove the shapes whose files cannot be reached or read.
     """
@@ -38,7 +48,7 @@ def index(
         failures.__setitem__,
         prune,
         objects=objects,
-        **given(settings),
+        **given_with_size(settings),
     )
     emit([*failed(failures), counts], json, _index_lines)
     exit_on(failures)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import pointel
 from pointel.cli import flags
-from pointel.cli.app import GroupedFlags, Json, Use, command, given
+from pointel.cli.app import GroupedFlags, Json, Load, Use, command, given
 from pointel.cli.output import emit, written
 from pointel.errors import PointelError
 
@@ -32,7 +32,7 @@ def report(
 
 @command(sort_key=11)
 def export(
-    model: Path, /, *, out: Path, embedding: bool = False, settings: Use = None, json: Json = False
+    model: Path, /, *, out: Path, embedding: bool = False, settings: Load = None, json: Json = False
 ) -> None:
     """Write a model as one ONNX file, and check it with onnxruntime.
 

@@ -112,14 +112,18 @@ def _assignment(text: str) -> tuple[str, Any]:
 
 
 def _run_lines(task: "Task", rows: list[Row]) -> Lines:
+    from pointel.tasks.score_text import with_estimate
+
     (result,) = rows
     chosen = result["chosen"] or {}
-    if task.score_titles.keys() & chosen.keys():
-        kept = f"Kept epoch {chosen['epoch']:g} of {result['epochs']:g}"
+    if result["steps"] and task.score_titles.keys() & chosen.keys():
         title, value, _ = task.headlines(None, chosen, "")[0]
         score = f"{title[0].lower()}{title[1:]} {value}"
-        yield f"{kept if result['steps'] else 'Fitted a head'}: {score}"
-    if result["test"]:
+        yield f"Kept epoch {chosen['epoch']:g} of {result['epochs']:g}: {score}"
+    if estimate := result.get("cross_validation"):
+        sentence = with_estimate(task.score_summary(estimate), estimate)
+        yield sentence[0].upper() + sentence[1:]
+    if result["test"] and "estimate" not in result["test"]:
         yield f"Test {task.score_summary(result['test'])}"
     yield f"Saved in {result['run']}"
 

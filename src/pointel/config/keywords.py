@@ -21,6 +21,13 @@ class UseKeywords(TypedDict, total=False):
     """A file of the image model's pretrained weights, in place of the hub's."""
 
 
+class LoadKeywords(UseKeywords, total=False):
+    rotate: Literal["none", "yaw", "any"] | None
+    """For builtin: any ignores how a shape lies, as `index` does by default; yaw keeps its up."""
+    inputs: Sequence[Literal["size"]]
+    """For builtin: size, to tell apart shapes that differ in it."""
+
+
 class ModelKeywords(UseKeywords, total=False):
     points: int
     """Points that each shape is resampled to; 2,048 for segmentation."""
@@ -32,26 +39,6 @@ class ModelKeywords(UseKeywords, total=False):
     """What the model sees besides coordinates."""
     seed: int
     """Seeds the weights, the order of shapes and the augmentation; not the splits."""
-    image_size: int | None
-    """Side of the images of p2p, views or pretraining, in pixels."""
-    object_size: int | None
-    """Pixels that p2p's projection spans. Default: the whole image."""
-    neighbours: int | None
-    """Points in a patch, or in an edge convolution."""
-    pooling: Literal["sum", "mean", "max"] | None
-    """How p2p joins the points that fall in one pixel. Default: sum."""
-    prompt_width: int | None
-    """Channels of p2p's point features and canvas."""
-    head: Literal["linear", "mlp"] | None
-    """p2p's class head. Default: linear."""
-    head_dropout: float | None
-    """Dropout in p2p's MLP head. Default: 0.5."""
-    head_width: int | None
-    """Width of the segmentation head."""
-    view_stretch: float | None
-    """In training, p2p scales each axis of a view by between 1/this and this."""
-    drop_path: float | None
-    """Stochastic depth in p2p's image model."""
     dim: int | None
     """Token width."""
     heads: int | None
@@ -64,6 +51,8 @@ class ModelKeywords(UseKeywords, total=False):
     """Patches in a shape."""
     density: int | None
     """Outside training, a shape has this many times as many patches."""
+    neighbours: int | None
+    """Points in a patch, or in an edge convolution."""
     patch_width: int | None
     """Width of the patch embedding's first layer; the next are twice and four times that."""
     cross_attention: bool | None
@@ -72,8 +61,26 @@ class ModelKeywords(UseKeywords, total=False):
     """Dropout on residual branches. Default: 0."""
     attention_dropout: float | None
     """Dropout on attention weights. Default: 0."""
+    image_size: int | None
+    """Side of the images of p2p, views or pretraining, in pixels."""
     image_patch: int | None
     """Side of an image patch, in pixels."""
+    head_width: int | None
+    """Width of the segmentation head."""
+    object_size: int | None
+    """Pixels that p2p's projection spans. Default: the whole image."""
+    pooling: Literal["sum", "mean", "max"] | None
+    """How p2p joins the points that fall in one pixel. Default: sum."""
+    prompt_width: int | None
+    """Channels of p2p's point features and canvas."""
+    head: Literal["linear", "mlp"] | None
+    """p2p's class head. Default: linear."""
+    head_dropout: float | None
+    """Dropout in p2p's MLP head. Default: 0.5."""
+    view_stretch: float | None
+    """In training, p2p scales each axis of a view by between 1/this and this."""
+    drop_path: float | None
+    """Stochastic depth in p2p's image model."""
     architecture: Mapping[str, Any] | None
     """The settings of a model from another package."""
 
@@ -85,8 +92,8 @@ class FitKeywords(ModelKeywords, total=False):
     """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     val_fraction: float | None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
-    test_fraction: float
-    """Share set aside where the data has no test split."""
+    test_fraction: float | None
+    """Share set aside where the data has no test split. Default: 0.2, or 0 if cross-validated."""
     skip_bad: bool
     """Leave out unreadable files, rather than stop."""
     batch_size: int
@@ -164,6 +171,8 @@ class TrainKeywords(FitKeywords, total=False):
     """Weigh each rare class by its size to the power of minus this. For parts, 0 by default."""
     labels_per_class: int | None
     """Use only this many labelled shapes a class, validation included, drawn by the seed."""
+    folds: int | None
+    """Estimate the scores by cross-validation in this many folds. builtin and views use 5."""
 
 
 class PretrainKeywords(FitKeywords, total=False):
@@ -181,7 +190,7 @@ class PretrainKeywords(FitKeywords, total=False):
     """Use the pictures that lie beside the shapes. Without them, views are rendered."""
 
 
-class EvalKeywords(UseKeywords, total=False):
+class EvalKeywords(LoadKeywords, total=False):
     protocol: Literal["test", "linear", "few-shot", "retrieval"]
     """test scores the model's own head; the others score its embeddings, by SVM or by search."""
     perturb: Sequence[Literal["turned", "tumbled", "cropped", "noisy", "thinned"]]

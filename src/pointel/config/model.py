@@ -1,6 +1,6 @@
 """What a run saves about its model."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, SerializeAsAny, model_validator
 
@@ -51,11 +51,21 @@ class Architecture(Strict):
         not_inherited: fields that belong to a training schedule, so `init` does not pass them on.
         of_the_head: fields that `init` passes on only from a run of the same task.
         must_match: fields that change what the weights mean without changing their shapes.
+        derived: fields that `for_settings` fills in. They are saved, but are no settings.
     """
 
     not_inherited: ClassVar[tuple[str, ...]] = ()
     of_the_head: ClassVar[tuple[str, ...]] = ()
     must_match: ClassVar[tuple[str, ...]] = ()
+    derived: ClassVar[tuple[str, ...]] = ()
+
+    def as_settings(self) -> dict[str, Any]:
+        """The fields that a user can set, as JSON values."""
+        return self.model_dump(mode="json", exclude=set(self.derived))
+
+    def for_settings(self, settings: "ModelSettings") -> Self:
+        """The same, with its `derived` fields filled in."""
+        return self
 
     def check(self, settings: "ModelSettings") -> None:
         """Raise `PointelError` if the family cannot work with the other settings."""
@@ -104,6 +114,7 @@ class ModelConfig(Strict):
     teacher: str | None = None
     image_model: ImageModel | None = None
     parts: Parts | None = None
+    kernel_head: bool = False  # as `train` gives a frozen encoder, in place of the model's own head
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

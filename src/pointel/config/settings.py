@@ -29,6 +29,15 @@ class UseSettings(HardwareSettings):
     """A file of the image model's pretrained weights, in place of the hub's."""
 
 
+class LoadSettings(UseSettings):
+    """Those of a command that also takes a model which needs no training."""
+
+    rotate: Literal["none", "yaw", "any"] | None = None
+    """For builtin: any ignores how a shape lies, as `index` does by default; yaw keeps its up."""
+    inputs: tuple[Literal["size"], ...] = ()
+    """For builtin: size, to tell apart shapes that differ in it."""
+
+
 class ModelSettings(UseSettings):
     """The model and its inputs. `models.with_architectures` adds each family's own settings."""
 
@@ -57,8 +66,8 @@ class DataSettings(Strict):
     """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     val_fraction: Fraction | None = None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
-    test_fraction: Fraction = 0.2
-    """Share set aside where the data has no test split."""
+    test_fraction: Fraction | None = None
+    """Share set aside where the data has no test split. Default: 0.2, or 0 if cross-validated."""
     skip_bad: bool = False
     """Leave out unreadable files, rather than stop."""
 
@@ -173,6 +182,8 @@ class TrainSettings(FitSettings):
     """Weigh each rare class by its size to the power of minus this. For parts, 0 by default."""
     labels_per_class: Count | None = None
     """Use only this many labelled shapes a class, validation included, drawn by the seed."""
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """Estimate the scores by cross-validation in this many folds. builtin and views use 5."""
 
     @model_validator(mode="after")
     def _something_to_freeze(self) -> Self:
@@ -213,7 +224,7 @@ class PretrainSettings(FitSettings):
         return self
 
 
-class EvalSettings(UseSettings):
+class EvalSettings(LoadSettings):
     protocol: Literal["test", "linear", "few-shot", "retrieval"] = "test"
     """test scores the model's own head; the others score its embeddings, by SVM or by search."""
     perturb: tuple[Perturbation, ...] = ()

@@ -33,6 +33,7 @@ _RECORD = np.dtype(
         ("digest", "u8"),
         ("source_rows", "i8"),
         ("left_out", "i8", 2),
+        ("radius", "f8"),
         ("fingerprint", FINGERPRINT),
         ("waves", WAVES),
         ("fields", "S200"),
@@ -67,6 +68,7 @@ class Cache:
         digests: a checksum of each one's prepared points, with their part ids.
         fingerprints, waves: see `fingerprint` and `plane_waves`.
         left_out: [rows, 2], how many outliers and withheld points each file has.
+        radii: each shape's, in its file's units.
         source_rows: how many points or vertices each file holds.
         fields: see `Prepared`.
         change: if set, what each row's stored values pass through as they are read.
@@ -110,6 +112,7 @@ class Cache:
         self.digests = records["digest"][self._slots]
         self.fingerprints = records["fingerprint"][self._slots]
         self.waves, self.left_out = records["waves"][self._slots], records["left_out"][self._slots]
+        self.radii = records["radius"][self._slots]
         self.source_rows = records["source_rows"][self._slots]
         self.fields = records["fields"][self._slots]
 
@@ -178,6 +181,7 @@ class Cache:
                             digest(slot),
                             result.source_rows,
                             result.left_out,
+                            result.radius,
                             result.fingerprint,
                             result.waves,
                             result.fields.encode(errors="replace"),

@@ -33,6 +33,7 @@ class Prepared(NamedTuple):
     ids: np.ndarray | None
     fields: str  # a line for the field of the ids, and one for each that was passed over
     left_out: tuple[int, int]  # outliers, and withheld points
+    radius: float  # in the file's units
     fingerprint: np.ndarray | None = None
     waves: np.ndarray | None = None
 
@@ -114,10 +115,11 @@ def _run(
             shape, labels = read_entry(entry, labelling, stored[at] if stored else None)
             shape = io.to_cartesian(shape, entry.location)
             inliers = find_inliers(shape, entry.location)
-            points, _, ids = sample(shape, preparation, entry.location, labels, inliers)
+            points, anchors, ids = sample(shape, preparation, entry.location, labels, inliers)
             fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []
             left_out = inliers.outliers, inliers.withheld
-            result = Prepared(points, len(shape.points), ids, "\n".join(fields), left_out)
+            radius = np.linalg.norm(anchors - anchors.mean(0), axis=1).max()
+            result = Prepared(points, len(shape.points), ids, "\n".join(fields), left_out, radius)
             if fingerprinted:
                 result = result._replace(
                     fingerprint=fingerprint(shape, inliers, preparation),

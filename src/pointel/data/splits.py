@@ -15,7 +15,7 @@ from pointel.data.dataset import Dataset
 from pointel.utils.arrays import components
 from pointel.utils.logging import abridged, logger
 
-_VAL_FRACTION, _MAX_VAL_SHAPES = 0.1, 500
+_TEST_FRACTION, _VAL_FRACTION, _MAX_VAL_SHAPES = 0.2, 0.1, 500
 
 
 class Splits(NamedTuple):
@@ -30,17 +30,21 @@ class Splits(NamedTuple):
 def make_splits(
     dataset: Dataset,
     val_fraction: float | None = None,
-    test_fraction: float = 0.2,
+    test_fraction: float | None = None,
     labels_per_class: int | None = None,
     seed: int = 0,
     test: np.ndarray | None = None,
+    validates: bool = True,
 ) -> Splits:
     """The data's own splits where it has them, and stratified ones where it does not.
 
-    `test` names rows that an earlier run set aside.
+    `test` names rows that an earlier run set aside. Unless the model `validates`, the data's
+    validation shapes join its training shapes.
     """
     groups = row_groups(dataset)
     given = np.array([entry.split or "train" for entry in dataset.entries], "U5")
+    if not validates:
+        given[given == "val"], val_fraction = "train", 0
     if test is not None:
         given[test] = "test"
     train, val, test = (np.flatnonzero(given == name) for name in Splits._fields)
@@ -57,18 +61,26 @@ def make_splits(
         val = val[:0]
     train = apart(train, val, "validation")
     if not (dataset.labels[test] >= 0).any():
-        train, held = _hold_out(dataset, groups, train, test_fraction)
+        fraction = _TEST_FRACTION if test_fraction is None else test_fraction
+        train, held = _hold_out(dataset, groups, train, fraction)
         test = np.concatenate([test, held])
     if labels_per_class:
         shuffled = np.random.default_rng(seed).permutation(train)
         kept = [shuffled[dataset.labels[shuffled] == c] for c in range(dataset.labels.max() + 1)]
         train, val = np.sort(np.concatenate([k[:labels_per_class] for k in kept])), val[:0]
-    if not (dataset.labels[val] >= 0).any():
-        if val_fraction is None:
-            labelled = (dataset.labels[train] >= 0).sum()
-            val_fraction = min(_VAL_FRACTION, _MAX_VAL_SHAPES / max(1, labelled))
-        train, val = _hold_out(dataset, groups, train, val_fraction)
-    return Splits(train, val, test)
+    if (dataset.labels[val] >= 0).any():
+        return Splits(train, val, test)
+    return with_validation(dataset, train, test, val_fraction)
+
+
+def with_validation(
+    dataset: Dataset, train: np.ndarray, test: np.ndarray, fraction: float | None
+) -> Splits:
+    """Splits whose validation rows are drawn from `train`."""
+    if fraction is None:
+        labelled = (dataset.labels[train] >= 0).sum()
+        fraction = min(_VAL_FRACTION, _MAX_VAL_SHAPES / max(1, labelled))
+    return Splits(*_hold_out(dataset, row_groups(dataset), train, fraction), test)
 
 
 def row_groups(dataset: Dataset) -> np.ndarray:

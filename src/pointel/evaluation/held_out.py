@@ -1,5 +1,7 @@
 """Which shapes of a data set a model may be scored on."""
 
+from collections import Counter
+
 import numpy as np
 
 from pointel.data.dataset import Dataset
@@ -14,7 +16,20 @@ def probe_splits(dataset: Dataset, model: Model) -> Splits:
     """Train and test rows: the data's own, those that the run set aside, or a new split."""
     aside = None if _has_test_split(dataset) else _set_aside(dataset, model)
     train, val, test = make_splits(dataset, val_fraction=0, test=aside).labelled(dataset)
+    if model.network.encoder.is_frozen and len(test):  # its features have learned from no shape
+        return Splits(train, val, test)
     return Splits(train, val, _unseen(dataset, model, test))
+
+
+def is_estimated_on(dataset: Dataset, model: Model) -> bool:
+    """Whether the data's labelled shapes are those on which the run was cross-validated."""
+    if "estimate" not in (model.metrics.get("test") or ()) or _has_test_split(dataset):
+        return False
+    trained = [shape for split in ("train", "val") for shape in model.splits[split].values()]
+    is_labelled = dataset.labels >= 0
+    labels = [entry.label for entry, has in zip(dataset.entries, is_labelled) if has]
+    same_labels = Counter(labels) == Counter(shape.label for shape in trained)
+    return same_labels and bool(among(dataset, trained)[is_labelled].all())
 
 
 def rows_to_score(dataset: Dataset, model: Model) -> np.ndarray:

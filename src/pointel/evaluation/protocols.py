@@ -13,7 +13,7 @@ from pointel.config import EvalSettings
 from pointel.data.dataset import Dataset
 from pointel.data.manifest import among, learned_from
 from pointel.errors import PointelError
-from pointel.evaluation.held_out import probe_splits, rows_to_score
+from pointel.evaluation.held_out import is_estimated_on, probe_splits, rows_to_score
 from pointel.inference.model import Model
 from pointel.runtime.batching import infer_rows
 from pointel.runtime.distributed import World
@@ -33,6 +33,8 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> 
     if settings.protocol == "test":
         model.decoder("be scored by its own head")
         dataset = model.task.open_data(data, model.preparation, settings, settings.objects)
+        if is_estimated_on(dataset, model):
+            return _estimate(model, dataset, settings, world)
         rows = model.task.select(dataset, rows_to_score(dataset, model), settings)
         infer = partial(infer_rows, world=world)
 
@@ -57,6 +59,27 @@ def evaluate(model: Model, data: Path, settings: EvalSettings, world: World) -> 
     scores |= _of_copies(dataset, rows, settings, lambda copies: score(copies)[1])
     seen = int(among(dataset, learned_from(model.splits))[rows].sum())
     return {"protocol": settings.protocol, **scores, "seen_in_training": seen}
+
+
+def _estimate(
+    model: Model, dataset: Dataset, settings: EvalSettings, world: World
+) -> dict[str, Any]:
+    """The run's own cross-validation, as the model has seen every label of this data."""
+    infer, rows = partial(infer_rows, world=world), np.flatnonzero(dataset.labels >= 0)
+
+    def score(copies: Dataset) -> dict[str, Any]:
+        scores = model.task.cross_validate_copies(
+            model.network, dataset, copies, infer, model.metrics
+        )
+        if scores is None:
+            raise PointelError(
+                f"{dataset.path}: the model was trained on all of it, so changed copies would "
+                "flatter it; give other data, or train with --test-fraction 0.2"
+            )
+        return dict(scores)
+
+    perturbed = _of_copies(dataset, rows, settings, score)
+    return {"protocol": "test", **model.metrics["test"], **perturbed, "seen_in_training": 0}
 
 
 def _of_copies(

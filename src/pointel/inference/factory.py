@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pointel import models
-from pointel.config import ModelSettings, UseSettings, validated
+from pointel.config import LoadSettings, ModelConfig, ModelSettings, PretrainSettings, validated
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.runtime.run_dir import RunFolder
@@ -23,9 +23,10 @@ def create(
     classes: Sequence[str],
     categories: Mapping[str, Sequence[str]],
     given: Mapping[str, Any],
+    kind: type[ModelSettings] = ModelSettings,
 ) -> Model:
-    """An untrained model. `given` holds the caller's settings."""
-    kind = models.with_architectures(ModelSettings)
+    """An untrained model. `given` holds the caller's settings, which are of this `kind`."""
+    kind = models.with_architectures(kind)
     usual = {k: v for k, v in default_settings(name, task).items() if k in kind.model_fields}
     settings = validated(kind, usual | models.flattened(given) | {"model": name})
     config = task_of(models.model_config(settings, task)).for_classes(classes, categories)
@@ -41,20 +42,43 @@ def resolve(model: Model | str | os.PathLike[str], given: Mapping[str, Any]) -> 
     return model
 
 
+def with_pose(given: Mapping[str, Any], rotate: str | None, size: bool) -> dict[str, Any]:
+    """`load`'s settings, from the keywords of a function whose own `inputs` are shapes."""
+    return {
+        **given,
+        **({"rotate": rotate} if rotate else {}),
+        **({"inputs": ["size"]} if size else {}),
+    }
+
+
 def load(name: str, given: Mapping[str, Any]) -> Model:
     """A run folder, a model that needs no training, or a run on the Hub, tried in that order."""
-    use, folder = validated(UseSettings, given), RunFolder(Path(name))
+    use, folder = validated(LoadSettings, given), RunFolder(Path(name))
     if not folder.config.exists():
         if spec := models.find_model(name):
             if spec.pretrained:
-                return create(name, "pretrain", (), {}, given)
+                chosen = use.model_dump(exclude_none=True)
+                return create(name, "pretrain", (), {}, chosen, PretrainSettings)
             raise PointelError(
                 f"{name}: needs training, so give the run that `pointel train --model {name}` makes"
             )
         # A mistyped run in a folder that is here must not be fetched from a stranger.
         if (found := _HUB_ID.fullmatch(name)) and not Path(name.partition("/")[0]).exists():
             folder = RunFolder(_downloaded(name, found["id"], found["revision"]))
-    return Model(*folder.read_network(use), use.device, use.up, folder)
+    config, network = folder.read_network(use)
+    if not fits(config, use):
+        raise PointelError(
+            f"{name}: keeps the orientation and the inputs that it was trained with; leave out "
+            "--rotate and --inputs, or give them with builtin as the model"
+        )
+    return Model(config, network, use.device, use.up, folder)
+
+
+def fits(config: ModelConfig, use: LoadSettings) -> bool:
+    """Whether a saved model treats rotation and inputs as `use` asks, if it asks."""
+    is_invariant = not getattr(config.architecture, "upright", True)
+    same_inputs = not use.inputs or set(use.inputs) == set(config.preparation.inputs)
+    return same_inputs and (use.rotate is None or (use.rotate == "any") == is_invariant)
 
 
 def _downloaded(name: str, repository: str, revision: str | None) -> Path:

@@ -24,7 +24,7 @@ class Embedder(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: Model | str | os.PathLike[str] = "views",
+        model: Model | str | os.PathLike[str] = "builtin",
         settings: UseKeywords | None = None,
     ) -> None:
         self.model, self.settings = model, settings

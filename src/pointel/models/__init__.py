@@ -1,6 +1,7 @@
 """Model families and their registry. Importing this does not import torch."""
 
 # Each family's config module registers it.
+from pointel.models.builtin import config as _builtin  # noqa: F401
 from pointel.models.configure import (
     adapted,
     architecture_names,

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,20 @@ from pointel.kernels import dispatch
 from pointel.kernels.dense import int16
 
 _PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
+
+
+class FeatureGroup(NamedTuple):
+    """Consecutive features of one kind, which a head may weigh against the others.
+
+    Attributes:
+        needs_up: whether they change when a shape is tilted.
+        weight: how much the group counts, until labels say otherwise.
+    """
+
+    name: str
+    width: int
+    needs_up: bool = False
+    weight: float = 1
 
 
 class Encoder(nn.Module, ABC):
@@ -40,6 +55,10 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def features(self, inputs: Tensor) -> Tensor:
         """Inputs [B, N, C] -> [B, num_features]."""
+
+    @property
+    def feature_groups(self) -> list[FeatureGroup]:
+        return [FeatureGroup("features", self.num_features)]
 
     def forward(self, inputs: Tensor) -> Tensor:
         with self.autocast(inputs):

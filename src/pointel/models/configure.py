@@ -45,6 +45,7 @@ def model_config(settings: ModelSettings, task: str) -> ModelConfig:
         )
     architecture = validated(type(usual), usual.model_dump() | given)
     architecture.check(settings)
+    architecture = architecture.for_settings(settings)
     if timm_name:
         from pointel.models.backbones.weights import full_name
 

@@ -42,6 +42,7 @@ class ModelSpec:
     image_branch: Callable[[ModelConfig], Encoder] | None = None
     image_model: str | None = None
     pretrained: bool = False
+    frozen: bool = False
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
@@ -58,6 +59,7 @@ def register_model(
     image_branch: Callable[[ModelConfig], Encoder] | None = None,
     image_model: str | None = None,
     pretrained: bool = False,
+    frozen: bool = False,
     defaults: Mapping[str, Mapping[str, Any]] | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -80,6 +82,8 @@ def register_model(
         image_model: the default timm model of a family that is built on one. `NAME:TIMM_NAME`
             then chooses another.
         pretrained: whether the encoder is useful as it is built, so that `load(name)` works.
+        frozen: whether the encoder `is_frozen`. Every label then trains its head, and the scores
+            are cross-validated.
         defaults: for each task, the settings whose defaults differ for this model.
         overwrite: replace a model of that name.
     """
@@ -101,6 +105,7 @@ def register_model(
         image_branch,
         image_model,
         pretrained,
+        frozen,
         defaults or {},
     )
 
@@ -142,7 +147,7 @@ def _with_fields_of(kind: Any, families: tuple[type[Architecture], ...]) -> Any:
     fields: dict[str, Any] = {}
     for family in families:
         for name, own in family.model_fields.items():
-            if name not in kind.model_fields:
+            if name not in kind.model_fields and name not in family.derived:
                 # Families may share a name. The limits are checked by the one that is chosen.
                 types, described = fields.get(
                     name, (None, Field(None, description=own.description))

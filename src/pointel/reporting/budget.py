@@ -34,7 +34,8 @@ class ReportBudget:
         """About how many seconds the report will take, for the run's `TimeBudget` to reserve."""
         tested = learner.scored_shapes[1]
         mapped = min(self.mapped, tested or len(learner.rows)) * (1 + fine_tuned)
-        has_features = tested and "features" in learner.task.output_names
+        has_scores = tested or learner.network.encoder.is_frozen
+        has_features = has_scores and "features" in learner.task.output_names
         evaluates = fine_tuned or not has_features or learner.network.encoder.num_views > 1
         return _WRITING_SECONDS + _MAP_SECONDS * mapped + self.seconds * evaluates
 

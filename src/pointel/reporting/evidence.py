@@ -7,12 +7,11 @@ import numpy as np
 from torch import nn
 
 from pointel.config import UseSettings
-from pointel.data.cache import Cache
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.reporting.budget import ReportBudget
 from pointel.reporting.shapes import Shapes
-from pointel.runtime.batching import infer
+from pointel.runtime.batching import infer, infer_locally
 from pointel.runtime.run_dir import RunFolder, RunMetadata
 from pointel.tasks.base import Labels, Outputs, Scores
 
@@ -35,14 +34,20 @@ def score(model: Model, folder: RunFolder, shapes: Shapes, budget: ReportBudget)
     task, test = model.task, model.metrics.get("test")
     if test and folder.outputs.exists() and (task.is_current(test) or not len(shapes.present)):
         stored, names = folder.read_outputs(), task.output_names
-        if stored.keys() != set(names) or len(stored[names[0]]) != len(shapes.names):
+        at = stored.pop("positions", np.arange(len(shapes.names)))
+        fits = stored.keys() == set(names) and len(stored[names[0]]) == len(at)
+        if not fits or at.max() >= len(shapes.names):
             raise PointelError(f"{folder.outputs}: is another run's; remove it")
-        return Scored(np.arange(len(shapes.names)), shapes.labels, test, stored)
+        return Scored(at, [shapes.labels[each] for each in at], test, stored)
+    if shapes.kind == "cross-validated":  # the model itself has seen their labels
+        return None
     chosen = np.array([at for at in shapes.present if task.can_score(shapes.labels[at])], int)
     if not (len(chosen) and (dataset := shapes.dataset)):
         return None
     rounds = budget.spend(
-        lambda rows: task.observe(model.network, dataset, rows, _infer), shapes.rows[chosen], 0.65
+        lambda rows: task.observe(model.network, dataset, rows, infer_locally),
+        shapes.rows[chosen],
+        0.65,
     )
     observations = [each for some in rounds for each in some]
     chosen = chosen[: len(observations)]
@@ -73,11 +78,6 @@ def features_before(
     )
     encoder = donor.read_network(use)[1].encoder.to(next(model.network.parameters()).device)
     return _embed(encoder, shapes, after.shapes[shapes.rows[after.shapes] >= 0], budget, 1)
-
-
-def _infer(module: nn.Module, cache: Cache, rows: np.ndarray, /, *extras: np.ndarray) -> np.ndarray:
-    """On this process alone, as only the main one writes the report."""
-    return infer(module, cache.take(rows), *(extra[rows] for extra in extras))
 
 
 def _embed(

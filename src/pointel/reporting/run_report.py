@@ -131,6 +131,7 @@ class _Report:
             "among": f"{looked_at:,}{of_all} {shapes.kind} shapes",
             "mistakes": int(wrong.sum()),
             "headlines": tables.headlines(model, scores, shapes.kind),
+            "estimate": tables.estimate(model),
             "curves": self._curves(),
             "draw_confusion": self._confusion,
             "draw": self._add,

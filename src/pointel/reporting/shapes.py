@@ -11,7 +11,7 @@ from pointel.data.manifest import make_manifest
 from pointel.data.splits import Splits
 from pointel.errors import PointelError
 from pointel.inference.model import Model
-from pointel.tasks.classification import round_robin
+from pointel.tasks.balance import round_robin
 
 _SPLITS = {"test": "test", "val": "validation", "train": "training"}
 
@@ -21,7 +21,7 @@ class Shapes:
     """One split, in the order that the run recorded it.
 
     Attributes:
-        kind: "test", "validation", "training", or "given" where the run recorded none.
+        kind: "test", "cross-validated", "validation", "training", or "given" if none is recorded.
         rows: each shape's row in `dataset`, or -1 if it is gone or has changed.
     """
 
@@ -59,6 +59,8 @@ def find_shapes(model: Model, dataset: Dataset | None) -> Shapes:
     record, kinds = model.splits, _SPLITS
     if dataset and not any(record.get(split) for split in _SPLITS):
         record, kinds = make_manifest(dataset, _unrecorded(dataset)), {"test": "given"}
+    if "estimate" in (model.metrics.get("test") or ()):
+        record, kinds = {"test": record["train"] | record["val"]}, {"test": "cross-validated"}
     split = next((split for split in kinds if record.get(split)), "test")
     shapes = record.get(split, {})
     found = {key: row for row, key in enumerate(dataset.cache.digests.tolist())} if dataset else {}

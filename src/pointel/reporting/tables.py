@@ -10,6 +10,7 @@ from pointel.data.manifest import Manifest
 from pointel.data.splits import Splits
 from pointel.inference.model import Model
 from pointel.tasks.base import Headline
+from pointel.tasks.score_text import with_estimate
 
 _MOST_PAIRS = 8
 
@@ -22,6 +23,14 @@ def headlines(model: Model, scores: Mapping[str, Any] | None, kind: str) -> list
         work = "the head alone, solved for" if model.network.encoder.is_frozen else work
         found.append(Headline("Training time", _duration(metrics["seconds"]), work))
     return found
+
+
+def estimate(model: Model) -> str:
+    """The cross-validated scores as a sentence, if there are any."""
+    if not (scores := model.metrics.get("cross_validation")):
+        return ""
+    sentence = with_estimate(model.task.score_summary(scores), scores)
+    return f"{sentence[0].upper()}{sentence[1:]}. The saved model has learned from these shapes."
 
 
 def per_class(scores: Mapping[str, Any]) -> list[tuple[str, int, float, float | None]]:
@@ -58,7 +67,7 @@ def settings(model: Model, saved: Mapping[str, Any]) -> dict[str, dict[str, str]
         "model": config.model,
         "parameters": f"{sum(value.numel() for value in model.network.parameters()):,}",
         "image_model_sha256": source and source.sha256,
-        **config.architecture.model_dump(),
+        **config.architecture.as_settings(),
     }
     preparation = config.preparation.model_dump()
     rest = {k: v for k, v in saved.items() if k not in network and k not in preparation}

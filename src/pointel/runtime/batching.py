@@ -14,7 +14,7 @@ from pointel.data.cache import Cache
 from pointel.models.base import Encoder
 from pointel.models.heads import Classifier, Segmenter
 from pointel.runtime.distributed import World
-from pointel.runtime.feature_cache import FeatureCache
+from pointel.runtime.feature_cache import MEMORIES, FeatureCache
 from pointel.runtime.threads import sharing_cpus
 from pointel.utils.allocator import keeping_freed_memory
 from pointel.utils.logging import progress_bar
@@ -50,9 +50,19 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 @sharing_cpus
 def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndarray:
     """float32 outputs for prepared points [B, N, C], B > 0, in batches that suit the device."""
+    if isinstance(module, Classifier) and module.encoder.is_frozen:
+        return _in_batches(module.head, infer(module.encoder, points), at_once=_SHAPES_IN_JOB)
+    if isinstance(module, Encoder) and (memory := MEMORIES.get(module)):
+        return memory.features(module, points, partial(_in_batches, module))
+    return _in_batches(module, points, *extras)
+
+
+def _in_batches(
+    module: nn.Module, points: np.ndarray, *extras: np.ndarray, at_once: int = 0
+) -> np.ndarray:
     weight = next(module.parameters())
     is_dense = any(isinstance(part, Segmenter) for part in (module, *module.children()))
-    at_once = (1 if is_dense else 8) * (
+    at_once = at_once or (1 if is_dense else 8) * (
         torch.get_num_threads() if weight.device.type == "cpu" else 16
     )
     with evaluating(module):
@@ -67,6 +77,13 @@ def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndar
         return torch.cat(outputs).float().cpu().numpy()
 
 
+def infer_locally(
+    module: nn.Module, cache: Cache, rows: np.ndarray, /, *extras: np.ndarray
+) -> np.ndarray:
+    """As `infer_rows`, for work that the main process does alone."""
+    return infer(module, cache.take(rows), *(extra[rows] for extra in extras))
+
+
 @keeping_freed_memory
 @sharing_cpus
 def infer_rows(
@@ -74,10 +91,11 @@ def infer_rows(
 ) -> np.ndarray:
     """Outputs for a data set's rows. Batches are the same however many workers share them."""
     run: Callable[..., np.ndarray] = partial(infer, module)
-    if isinstance(module, Encoder) and module.is_frozen:
+    if isinstance(module, Encoder) and module.is_frozen and module.num_views > 1:
         run = FeatureCache(module, run, cache)
     elif isinstance(module, Classifier) and module.encoder.is_frozen:
-        return infer(module.head, infer_rows(module.encoder, cache, rows, world=world))
+        features = infer_rows(module.encoder, cache, rows, world=world)
+        return _in_batches(module.head, features, at_once=_SHAPES_IN_JOB)
     starts = range(0, len(rows), _SHAPES_IN_JOB)
     is_slow = not module.training and any(getattr(m, "num_views", 1) > 1 for m in module.modules())
     with progress_bar("Looking at shapes", is_slow) as show:

@@ -1,10 +1,11 @@
-"""A frozen encoder's features, kept on disk: they cost far more to make than to read."""
+"""A frozen encoder's features, kept so that no shape is embedded twice."""
 
 import os
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,11 +16,57 @@ from pointel.models.base import Encoder
 from pointel.utils.fs import replacing
 
 _EVICTIONS_PER_LIMIT = 100  # each looks through the whole cache, so not every batch causes one
+_MOST_REMEMBERED = 10_000
+
+
+def _key(encoder: Encoder) -> str:
+    weights = weights_hash(dict(encoder.named_parameters()) | dict(encoder.named_buffers()))
+    precision = encoder.precision_on(next(encoder.parameters()).device.type)
+    return f"features {weights} {encoder.extra_repr()} {precision}"
+
+
+class FeatureMemory:
+    """The features that training computed, for the predictions that follow in the same process."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.is_recording, self._key = True, _key(encoder)
+        self._known: dict[int, np.ndarray] = {}
+
+    def features(
+        self, encoder: Encoder, points: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """[B, D] for prepared points [B, N, C], computing only those that are not known."""
+        digests = [digest(np.ascontiguousarray(shape)) for shape in points]
+        is_known = np.array([key in self._known for key in digests])
+        if is_known.any() and _key(encoder) != self._key:  # it has been changed since
+            self._known, is_known = {}, is_known & False
+        features = np.empty((len(points), encoder.num_features), np.float32)
+        for row in np.flatnonzero(is_known):
+            features[row] = self._known[digests[row]]
+        if not is_known.all():
+            features[~is_known] = compute(points[~is_known])
+        if self.is_recording and len(self._known) < _MOST_REMEMBERED:
+            self._known |= zip(digests, features.copy())
+        return features
+
+
+MEMORIES: WeakKeyDictionary[Encoder, FeatureMemory] = WeakKeyDictionary()
+
+
+@contextmanager
+def remembering(encoder: Encoder) -> Iterator[None]:
+    """What `infer` embeds within is not embedded again for as long as the encoder lives."""
+    memory = MEMORIES[encoder] = FeatureMemory(encoder)
+    try:
+        yield
+    finally:
+        memory.is_recording = False
 
 
 class FeatureCache:
     """Features by the digest of a shape's prepared points, for one encoder as it is now.
 
+    It is on disk, for an encoder whose features cost far more to make than to read.
     Each batch that was computed is one file, a shard. All data sets share an encoder's shards.
 
     Args:
@@ -35,9 +82,7 @@ class FeatureCache:
         data: Cache | None = None,
     ) -> None:
         self._compute = compute
-        weights = weights_hash(dict(encoder.named_parameters()) | dict(encoder.named_buffers()))
-        precision = encoder.precision_on(next(encoder.parameters()).device.type)
-        self._folder = CacheFolder(f"features {weights} {encoder.extra_repr()} {precision}")
+        self._folder = CacheFolder(_key(encoder))
         if data:
             data.hold(self._folder)
         self._known: dict[int, np.ndarray] = {}

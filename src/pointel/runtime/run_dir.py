@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from pointel.errors import PointelError
 from pointel.models import adapted, parse_config
 from pointel.models.backbones.backbone import load_trained, trained_weights
 from pointel.models.backbones.weights import fetch, weights_hash
+from pointel.models.builtin.config import WEIGHTS
 from pointel.models.heads import Network
 from pointel.runtime.checkpoint import read_tensors, write_tensors
 from pointel.tasks import build_network
@@ -26,7 +27,7 @@ from pointel.utils.fs import write_text, writing
 from pointel.utils.logging import abridged, first_line, logger
 
 FORMAT_VERSION = 2
-BUILTIN = Path(__file__).parents[1] / "models/builtin/weights"  # the packaged encoder's run
+BUILTIN = WEIGHTS  # the packaged encoder's run
 PAGE_START = "<!doctype html><!-- written by pointel -->"
 _RESTORE = "restore it from a copy, or train again with --overwrite"
 
@@ -267,6 +268,8 @@ class RunFolder:
 def require_loadable(config: ModelConfig, network: Network, out: Path) -> None:
     """Refuses a network that `read_network` could not build again from its config and weights."""
     rebuilt = build_network(config)[1]
+    with suppress(RuntimeError):  # a kernel head takes its size from its weights
+        load_trained(rebuilt, trained_weights(network))
     ours, theirs = _layers(rebuilt), _layers(network)
     if changed := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
         raise PointelError(

@@ -19,12 +19,15 @@ class TimeBudget:
     Args:
         minutes: the whole command's time, or None for no limit.
         started: `time.monotonic()` when the command began.
+        closing: the seconds that are kept for the end.
     """
 
-    def __init__(self, minutes: float | None, started: float | None = None) -> None:
+    def __init__(
+        self, minutes: float | None, started: float | None = None, closing: float = _CLOSING_SECONDS
+    ) -> None:
         self.minutes, self.seconds = minutes, 60 * minutes if minutes else math.inf
         self._started = time.monotonic() if started is None else started
-        self._reserved = _CLOSING_SECONDS
+        self._reserved = closing
 
     @property
     def elapsed(self) -> float:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pointel.config import ModelConfig
+from pointel.config import LoadSettings, ModelConfig, UseSettings, validated
 from pointel.data import preprocess
 from pointel.data.batches import prepared_batches
 from pointel.data.cache import digest, entry_stamps
 from pointel.data.entry import Entry
 from pointel.data.inputs import Inputs, OnError, Source, list_inputs, refuse_to_overwrite
 from pointel.errors import PointelError
+from pointel.inference import factory
 from pointel.inference.model import Model
 from pointel.models.backbones.backbone import trained_weights
 from pointel.models.backbones.weights import weights_hash
 from pointel.runtime.batching import infer
+from pointel.runtime.run_dir import BUILTIN, RunFolder
+from pointel.searching.index import Index
 from pointel.searching.missing import out_of_reach
 from pointel.searching.store import Item, Store, index_file, locked, require_index, write_store
 from pointel.searching.tiles import File, with_objects
@@ -30,6 +33,25 @@ from pointel.utils.logging import abridged, logger, progress_bar
 
 _SHAPES_AT_ONCE = 64
 Key = tuple[str | None, int | None, str | None, int | str | None]
+
+
+def indexing_model(
+    model: Model | str | os.PathLike[str], given: Mapping[str, Any], existing: Path | None
+) -> Model:
+    """The model that `index` was given. `existing` is the index to be updated, if it is there.
+
+    An index of `builtin` goes on with its own copy, as this release may ship other weights.
+    """
+    if isinstance(model, Model) or RunFolder.named(Path(model)).path != BUILTIN:
+        return factory.resolve(model, given)
+    use = validated(LoadSettings, given)
+    if existing and index_file(existing).exists():
+        config = Store(existing, may_map=False).config
+        same_up = use.up in (None, config.preparation.up)
+        if config.model == "builtin" and factory.fits(config, use) and same_up:
+            usual = use.model_dump(include=set(UseSettings.model_fields), exclude_none=True)
+            return Index(existing, **usual).model
+    return factory.load("builtin", {**given, "rotate": use.rotate or "any"})
 
 
 def update_index(
@@ -217,6 +239,6 @@ def _require_same_model(store: Store, model: Model, config: ModelConfig) -> None
     if was != identity(config, trained_weights(model.network)):
         raise PointelError(
             f"{store.path}: was made with another model ({store.config.model}), or with other "
-            "weights, --views or --up; give the same, choose another --out, or start again with "
-            "--overwrite"
+            "weights, --views, --up, --rotate or --inputs; give the same, choose another --out, or "
+            "start again with --overwrite"
         )

@@ -193,6 +193,24 @@ class Task(ABC):
         observations = self.observe(network, dataset, rows, infer, copies=copies)
         return self.summarise(observations, [dataset.entries[row].label for row in rows])
 
+    def as_estimate(self, result: EvalResult, positions: np.ndarray, folds: int) -> EvalResult:
+        """Marks scores as cross-validated, and adds the 95% interval of the main one.
+
+        `positions` are those of the scored shapes among the training and then validation shapes.
+        """
+        marks = {"estimate": "cross-validation", "folds": folds, "interval": self.interval(result)}
+        return EvalResult(result.scores | marks, result.outputs | {"positions": positions})
+
+    def interval(self, result: EvalResult) -> list[float] | None:
+        """The 95% interval of `main_score`."""
+        return None
+
+    def cross_validate_copies(
+        self, network: Any, dataset: Dataset, copies: Dataset, infer: Infer, metrics: Scores
+    ) -> Scores | None:
+        """Cross-validated scores of changed copies of a run's training shapes, if that is quick."""
+        return None
+
     def check_scores(self, scores: Scores, data: Path) -> None:
         """Raises if the scores show that `eval` was given the wrong targets."""
         return

@@ -1,6 +1,6 @@
 """One label for each shape."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,11 +13,14 @@ from torch.nn import functional as F
 from pointel.config import EvalSettings, ModelConfig, TrainSettings
 from pointel.data.dataset import Dataset
 from pointel.data.manifest import ManifestEntry
+from pointel.data.splits import Splits
 from pointel.data.transforms import augment_points
 from pointel.errors import PointelError
 from pointel.models import ModelSpec
 from pointel.models.base import Encoder
 from pointel.models.heads import Classifier, narrowing_head
+from pointel.models.kernel_head import KernelHead
+from pointel.tasks.balance import class_weights, round_robin
 from pointel.tasks.base import (
     EvalResult,
     Example,
@@ -32,10 +35,11 @@ from pointel.tasks.base import (
 )
 from pointel.tasks.calibration import fit_inverse_temperature
 from pointel.tasks.class_decoder import ClassDecoder
-from pointel.tasks.learner import SupervisedLearner, labelled_splits
-from pointel.tasks.metrics import head_scores, top_class, wilson_interval
-from pointel.tasks.registry import register_task
-from pointel.tasks.ridge import fit_linear_head
+from pointel.tasks.few_labels import class_solver, folds_of, solve_classes
+from pointel.tasks.frozen import Embed, learns_from_unlabelled
+from pointel.tasks.learner import Solution, SupervisedLearner, labelled_splits
+from pointel.tasks.metrics import class_scores, head_scores, top_class, wilson_interval
+from pointel.tasks.registry import register_task, task_of
 from pointel.tasks.score_text import class_details, class_summary
 from pointel.utils.logging import abridged, logger
 from pointel.utils.tensors import to_device
@@ -63,6 +67,8 @@ class Classification(Task):
         return self.config.model_copy(update={"classes": distinct_classes(classes)})
 
     def with_head(self, encoder: Encoder) -> Classifier:
+        if self.config.kernel_head:
+            return Classifier(encoder, KernelHead(encoder.feature_groups, len(self.config.classes)))
         make_head = self.spec.class_head or narrowing_head
         return Classifier(encoder, make_head(encoder, len(self.config.classes)))
 
@@ -73,8 +79,6 @@ class Classification(Task):
             data, self.config.preparation, settings.skip_bad, objects=settings.objects
         )
         dataset.require_classes()
-        if unlabelled := [entry.name for entry in dataset.entries if entry.label is None]:
-            logger.info(f"Left out, as they have no class: {abridged(unlabelled)}")
         if conflicts := [" = ".join(same) for same in dataset.duplicates_differing_in("label")]:
             logger.info(f"Identical shapes with different labels: {abridged(conflicts)}")
         splits = labelled_splits(dataset, settings, inherited)
@@ -84,7 +88,11 @@ class Classification(Task):
                 f"{data}: has no training shapes, apart from copies of held-out ones, for "
                 f"{abridged(absent)}; add some, or make the class names match across the splits"
             )
-        return ClassLearner(self.for_classes(dataset.classes, {}), dataset, splits, settings)
+        learner = ClassLearner(self.for_classes(dataset.classes, {}), dataset, splits, settings)
+        unlabelled = [entry.name for entry in dataset.entries if entry.label is None]
+        if unlabelled and not learns_from_unlabelled(learner.network.encoder):
+            logger.info(f"Left out, as they have no class: {abridged(unlabelled)}")
+        return learner
 
     def select(self, dataset: Dataset, rows: np.ndarray, settings: EvalSettings) -> np.ndarray:
         known = self.config.classes
@@ -108,7 +116,7 @@ class Classification(Task):
         copies: bool = False,
     ) -> list[np.ndarray]:
         """Each shape's logits, followed by its features."""
-        if network.encoder.is_frozen:  # whose features `infer` keeps on disk
+        if network.encoder.is_frozen:  # whose features `infer` may have kept
             features = infer(network.encoder, dataset.cache, rows)
             with torch.no_grad():
                 device = next(network.head.parameters()).device
@@ -122,6 +130,25 @@ class Classification(Task):
         kept = round_robin(np.arange(len(targets)), targets)[:MOST_FEATURES]
         outputs = dict(zip(self.output_names, (*top_class(logits), kept, features[kept])))
         return EvalResult(head_scores(targets, logits, classes), outputs)
+
+    def interval(self, result: EvalResult) -> list[float]:
+        ends = wilson_interval(result.scores["accuracy"], result.scores["count"])
+        return [round(end, 6) for end in ends]
+
+    def cross_validate_copies(
+        self, network: Any, dataset: Dataset, copies: Dataset, infer: Infer, metrics: Scores
+    ) -> Scores | None:
+        if not self.config.kernel_head:
+            return None
+        labelled, unlabelled = (
+            np.flatnonzero(m) for m in (dataset.labels >= 0, dataset.labels < 0)
+        )
+        given = {name: metrics["head"][name] for name in ("balance", "seed")}
+        solver = class_solver(network.encoder, dataset, labelled, unlabelled, infer, **given)
+        rows, folds = solver.examples.rows, folds_of(solver, metrics["test"]["folds"])
+        queries = torch.from_numpy(infer(network.encoder, copies.cache, rows))
+        predicted = solver.cross_validate(folds, queries).argmax(1).numpy()[folds >= 0]
+        return class_scores(dataset.labels[rows[folds >= 0]], predicted, dataset.classes)
 
     @property
     def decoder(self) -> ClassDecoder:
@@ -137,7 +164,7 @@ class Classification(Task):
         return class_details(scores)
 
     def headlines(self, scores: Scores | None, chosen: Scores, shapes: str) -> list[Headline]:
-        validation = super().headlines(scores, chosen, shapes)
+        validation = [] if self.config.kernel_head else super().headlines(scores, chosen, shapes)
         if not scores:
             return validation
         low, high = wilson_interval(scores["accuracy"], scores["count"])
@@ -176,6 +203,15 @@ class ClassLearner(SupervisedLearner):
     monitor = "val_weighted_accuracy"
     shape_deviation = 0.3
 
+    def __init__(
+        self, config: ModelConfig, dataset: Dataset, splits: Splits, settings: TrainSettings
+    ) -> None:
+        super().__init__(config, dataset, splits, settings)
+        if self.network.encoder.is_frozen:
+            self.config = self.config.model_copy(update={"kernel_head": True})
+            self.task = task_of(self.config)
+            self.network = self.task.with_head(self.network.encoder)  # type: ignore[assignment]
+
     @cached_property
     def weights(self) -> np.ndarray:
         labels, count = self.dataset.labels[self.rows], len(self.dataset.classes)
@@ -207,17 +243,9 @@ class ClassLearner(SupervisedLearner):
         }
 
     def solve_head(
-        self, rows: np.ndarray, features: Tensor, val_features: Tensor
-    ) -> dict[str, float]:
-        head, labels = self.network.head.cpu(), self.dataset.labels
-        assert isinstance(head, nn.Linear)
-        weights = class_weights(labels[rows], len(self.config.classes), self.settings.balance)
-        targets, val_targets = (torch.from_numpy(labels[each]) for each in (rows, self.splits.val))
-        predicted = fit_linear_head(
-            head, features, targets, val_features, val_targets, torch.from_numpy(weights)
-        )
-        is_right = (predicted == val_targets).float()
-        return {"val_accuracy": is_right.mean().item()} if len(is_right) else {}
+        self, infer: Infer, within_time: Callable[[Embed, np.ndarray], np.ndarray]
+    ) -> Solution:
+        return solve_classes(self, infer, within_time)
 
 
 class _LogitsAndFeatures(nn.Module):
@@ -230,21 +258,3 @@ class _LogitsAndFeatures(nn.Module):
     def forward(self, points: Tensor) -> Tensor:
         votes = self.network.encoder.votes(points)
         return torch.cat([self.network.logits_of(votes), votes.mean(1)], 1)
-
-
-def class_weights(labels: np.ndarray, count: int, balance: float) -> np.ndarray:
-    """A weight for each class. Their mean over `labels` is 1.
-
-    Only classes under half the average size gain: evening out the rest costs accuracy.
-    """
-    sizes = np.bincount(labels, minlength=count).clip(1, max(1, len(labels) / count / 2))
-    weights = sizes ** -float(balance)
-    return (weights / weights[labels].mean()).astype(np.float32)
-
-
-def round_robin(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """One row of each class, then a second of each, so that any first few are balanced."""
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[labels[rows].argsort(stable=True)]
-    nth = np.arange(len(rows)) - labels[rows].searchsorted(labels[rows])
-    return rows[nth.argsort(stable=True)]

@@ -1,8 +1,9 @@
 """A task in training: its network, data, targets and loss, as the trainer uses them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,9 +14,25 @@ from pointel.data.dataset import Dataset
 from pointel.data.manifest import ManifestEntry, among
 from pointel.data.splits import Splits, make_splits, with_groups
 from pointel.errors import PointelError
+from pointel.models import model_spec
 from pointel.tasks.base import EvalResult, Infer
+from pointel.tasks.frozen import Embed
 from pointel.tasks.registry import build_network, task_of
 from pointel.utils.logging import logger
+
+
+class Solution(NamedTuple):
+    """What solving for a head gave.
+
+    Attributes:
+        scores: validation scores, as in a row of the history.
+        findings: what `metrics["head"]` is to say about it.
+        cross_validated: the estimate, if one was wanted and could be made.
+    """
+
+    scores: dict[str, float]
+    findings: dict[str, Any]
+    cross_validated: EvalResult | None
 
 
 class Learner(nn.Module, ABC):
@@ -63,10 +80,19 @@ class Learner(nn.Module, ABC):
         """Takes a teacher's features [len(rows), D], before training."""
 
     def solve_head(
-        self, rows: np.ndarray, features: Tensor, val_features: Tensor
-    ) -> dict[str, float]:
-        """Fits the head on a frozen encoder in closed form. Returns the validation scores."""
+        self, infer: Infer, within_time: Callable[[Embed, np.ndarray], np.ndarray]
+    ) -> Solution:
+        """Fits the head on a frozen encoder in closed form. See `gather_examples`."""
         raise PointelError(f"{self.config.model} is frozen, and cannot learn to {self.task.name}")
+
+    @contextmanager
+    def holding_still(self) -> Iterator[None]:
+        """`frozen` takes no gradients within. After, it can be trained in a loop of one's own."""
+        for value in self.frozen:
+            value.requires_grad_(False)
+        yield
+        for value in self.frozen:
+            value.requires_grad_()
 
     def calibrate(self, chosen: Mapping[str, float]) -> None:
         """Called once on the kept weights, with their row of the history."""
@@ -116,12 +142,17 @@ def labelled_splits(
     dataset: Dataset, settings: TrainSettings, inherited: list[ManifestEntry]
 ) -> Splits:
     """The labelled rows of each split, without test shapes that the initial weights have seen."""
+    is_frozen, fraction = model_spec(settings.model).frozen, settings.test_fraction
+    # Cross-validation needs no test shapes, but labels that are not to be used may as well be some.
+    if fraction is None and (is_frozen or settings.folds) and not settings.labels_per_class:
+        fraction = 0
     splits = make_splits(
         dataset,
         settings.val_fraction,
-        settings.test_fraction,
+        fraction,
         settings.labels_per_class,
         settings.seed,
+        validates=not is_frozen,
     ).labelled(dataset)
     if (seen := with_groups(dataset, among(dataset, inherited))[splits.test]).any():
         logger.info(f"Left out {seen.sum():,} test shapes, as {settings.init} was trained on them")

@@ -45,6 +45,16 @@ def wilson_interval(accuracy: float, count: float) -> tuple[float, float]:
     return max(0, middle - reach) / (1 + prior), (middle + reach) / (1 + prior)
 
 
+def mean_interval(scores: np.ndarray) -> tuple[float, float]:
+    """Student's 95% interval of the mean of scores in 0 to 1."""
+    from scipy.special import stdtrit
+
+    if len(scores) < 2:
+        return 0.0, 1.0
+    reach = stdtrit(len(scores) - 1, 0.975) * scores.std(ddof=1) / len(scores) ** 0.5
+    return max(0.0, float(scores.mean() - reach)), min(1.0, float(scores.mean() + reach))
+
+
 def linear_svm(known: np.ndarray, labels: np.ndarray, unknown: np.ndarray) -> np.ndarray:
     """The labels that the papers' probe, a linear SVM with C = 1, gives `unknown`."""
     from sklearn.svm import SVC

@@ -56,6 +56,12 @@ class Scores(TypedDict, total=False):
     unknown_points: int
     """Points of parts that the model lacks. They count as mistakes."""
 
+    # Only where the scores are cross-validated, rather than those of a test split.
+    estimate: Literal["cross-validation"]
+    folds: int
+    interval: list[float]
+    """The 95% interval of the accuracy or, for a segmenter, of the instance mIoU."""
+
     # From `evaluate`.
     protocol: str
     seen_in_training: int
@@ -77,7 +83,11 @@ class Metrics(TypedDict, total=False):
 
     # `Any` stands for None below, so that `metrics["test"]["accuracy"]` needs no check first.
     test: Scores | Any
-    """The scores on the test split, or None if there is none."""
+    """The scores on the test split. If there is none, `cross_validation` or None."""
+    cross_validation: Scores | Any
+    """The cross-validated scores, if there are any."""
+    head: dict[str, Any]
+    """What solving for a frozen encoder's head found, such as `uses_up`."""
     chosen: dict[str, float] | Any
     """The row of the history whose weights were kept, or None."""
     init: dict[str, Any] | None

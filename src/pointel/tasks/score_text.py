@@ -8,6 +8,14 @@ from pointel.utils.tables import text_table
 _MOST_CLASSES_IN_MATRIX = 12
 
 
+def with_estimate(summary: str, scores: Mapping[str, Any]) -> str:
+    """A summary of scores, saying so if they are cross-validated."""
+    if "estimate" not in scores:
+        return summary
+    interval = scores["interval"] and "; 95% interval {:.1%} to {:.1%}".format(*scores["interval"])
+    return f"{summary} (estimated by {scores['folds']}-fold cross-validation{interval or ''})"
+
+
 def class_summary(scores: Mapping[str, Any]) -> str:
     return (
         f"accuracy {scores['accuracy']:.1%}, mean-class accuracy "

@@ -36,6 +36,7 @@ from pointel.tasks.base import (
 from pointel.tasks.calibration import fit_inverse_temperature
 from pointel.tasks.categories import category_indices, of_known_category, with_categories
 from pointel.tasks.learner import SupervisedLearner, labelled_splits
+from pointel.tasks.metrics import mean_interval
 from pointel.tasks.part_decoder import PartDecoder, TopPart
 from pointel.tasks.part_metrics import PartCounts, part_scores, shape_miou, tally
 from pointel.tasks.registry import register_task
@@ -185,6 +186,9 @@ class Segmentation(Task):
         kept = miou.argsort(stable=True)[shown]
         outputs = dict(zip(self.output_names, (miou, kept, np.stack([predicted[k] for k in kept]))))
         return EvalResult(part_scores(counts, self.config.classes), outputs)
+
+    def interval(self, result: EvalResult) -> list[float]:
+        return list(mean_interval(result.outputs["miou"]))
 
     def check_scores(self, scores: Scores, data: Path) -> None:
         if scores["unknown_points"] == scores["points"]:

@@ -5,79 +5,105 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
+from pointel import models
 from pointel.config import RECIPES, FitSettings, TrainSettings, read_toml
+from pointel.data.dataset import Dataset
 from pointel.data.layouts.detect import list_data
 from pointel.errors import PointelError
-from pointel.models.views.config import ViewsConfig
+from pointel.runtime.batching import infer_locally
 from pointel.runtime.distributed import World
+from pointel.tasks import build_network
+from pointel.tasks.balance import round_robin
+from pointel.tasks.few_labels import class_solver
 from pointel.wording import setting_name
 
-_FEW_LABELS = 100  # a class; up to here `views` beats a network that starts from nothing
-_MOST_FOR_VIEWS = 20_000
-# Seconds a shape, on one CPU thread. A GPU counts as many threads.
-_VIEWS_SECONDS, _STEP_SECONDS, _THREADS_IN_GPU = 0.15, 0.003, 50
-_START_SECONDS = 15
+# Fine-tuning wins only past both of these, and only with time for enough epochs.
+_FEW_LABELS, _FEW_IN_ALL, _LEAST_EPOCHS = 100, 4000, 5
 _MANY_EPOCHS = 40
-
+_STEP_SECONDS, _THREADS_IN_GPU = 0.003, 50  # a shape, on one CPU thread; a GPU counts as many
+_SHAPES_TO_TEST_UP = 200
 
 # Any other setting is one that only a trained network has.
-_FOR_VIEWS = {
-    *ViewsConfig.model_fields,
-    *("model", "device", "precision", "up", "weights", "points", "seed", "task", "recipe"),
+_FOR_A_HEAD = {
+    *("model", "device", "precision", "up", "points", "seed", "task", "recipe", "folds", "inputs"),
     *("minutes", "val_fraction", "test_fraction", "labels_per_class", "balance", "rotate"),
     *("skip_bad", "resume", "overwrite", "self_contained", "report", "tensorboard", "normalise"),
     "objects",
 }
+_FOR_VIEWS = {"views", "weights", "image_size"}
 
 
 class Choice(NamedTuple):
+    """The settings that `auto` stands for, and why, as a clause."""
+
     settings: dict[str, Any]
     reason: str
 
 
 def choose(asked: FitSettings, data: Path, world: World) -> Choice:
-    tiny, given = {"model": "vipformer-tiny"}, asked.model_dump(exclude_unset=True)
+    """`builtin` with a solved head for few labels, and fine-tuned for many."""
+    tiny, builtin, tuned = {"model": "vipformer-tiny"}, {"model": "builtin"}, {"init": "builtin"}
     if not isinstance(asked, TrainSettings):
         return Choice(tiny, "it is the size that pretrains in minutes")
     if asked.task == "segment":
         return Choice(tiny, "it learns parts fastest")
-    if asked.rotate == "any":
-        return Choice(tiny, "views needs shapes that have an up")
-    unusual = {
-        name for name, value in given.items() if value not in (None, ()) and value is not False
-    }
-    trained = [setting_name(name) for name in sorted(unusual - _FOR_VIEWS)]
-    if asked.views or asked.weights:
-        if trained:
-            raise PointelError(
-                f"{trained[0]} is for a trained network, and --views and --weights are for an "
-                "image model; name the one that you mean with --model"
-            )
+    given = asked.model_dump(exclude_unset=True)
+    unusual = {name for name, v in given.items() if v not in (None, ()) and v is not False}
+    trained = sorted(unusual - _FOR_A_HEAD - _FOR_VIEWS)
+    if unusual & _FOR_VIEWS and not trained:
         return Choice({"model": "views"}, "--views and --weights ask for an image model")
+    if asked.views or asked.weights:
+        raise PointelError(
+            f"{setting_name(trained[0])} is for a trained network, and --views and --weights are "
+            "for an image model; name the one that you mean with --model"
+        )
+    if sizes := sorted(unusual & models.architecture_names()):
+        return Choice(tiny, f"{setting_name(sizes[0])} asks for a new network")
+    if set(asked.inputs) - {"size"} or (trained and asked.inputs):
+        return Choice(tiny, "the pretrained network sees coordinates alone")
+    if asked.points < 128:
+        return Choice(tiny, "builtin needs 128 points or more")
     if trained:
-        return Choice(tiny, f"{trained[0]} asks for a trained network")
+        return Choice(tuned, f"{setting_name(trained[0])} asks for a trained network")
+    if asked.rotate == "any" or asked.inputs:
+        return Choice(builtin, "its features can leave out how a shape lies, and take in its size")
 
-    entries = [entry for entry in list_data(data, asked.objects).entries if entry.label is not None]
-    counts = Counter(entry.label for entry in entries if entry.split != "test")
-    if len(counts) < 2:
-        return Choice(tiny, "there are no classes to count")
-    known = [min(count, asked.labels_per_class or count) for count in counts.values()]
-    tested = len(entries) - counts.total() or asked.test_fraction * (counts.total() - sum(known))
+    entries = (entry for entry in list_data(data, asked.objects).entries if entry.split != "test")
+    counts = Counter(entry.label for entry in entries if entry.label is not None)
+    known = [min(count, asked.labels_per_class or count) for count in counts.values()] or [0]
+    usual, total = statistics.median(known), sum(known)
+    if usual <= _FEW_LABELS or total <= _FEW_IN_ALL:
+        return Choice(builtin, f"with {usual:g} labelled shapes a class, it does best frozen")
     on_cpu = world.device.type == "cpu"
     # Past a few threads, batches as small as these gain little.
     threads = world.size * (torch.get_num_threads() ** 0.8 if on_cpu else _THREADS_IN_GPU)
-    labels = f"{(usual := statistics.median(known)):g} labelled shapes a class"
-    seconds = 60 * asked.minutes if asked.minutes else None
-    if usual <= _FEW_LABELS and sum(known) <= _MOST_FOR_VIEWS:
-        needed = _START_SECONDS + (sum(known) + tested) * _VIEWS_SECONDS / threads
-        if seconds is None or needed <= seconds:
-            return Choice({"model": "views"}, f"with {labels}, a frozen image model does best")
-        return Choice(tiny, f"views suits {labels}, but needs about {needed / 60:.1f} minutes")
-    reason = f"{sum(known):,} labelled shapes are enough to train it"
-    if seconds and seconds * threads / _STEP_SECONDS / sum(known) >= _MANY_EPOCHS:
+    epochs = asked.minutes and 60 * asked.minutes * threads / _STEP_SECONDS / total
+    if epochs and epochs < _LEAST_EPOCHS:
+        return Choice(builtin, f"{asked.minutes:g} minutes are too few to fine-tune it")
+    if "rotate" not in given and not has_common_up(asked, data, world):
+        return Choice(builtin, "the shapes have no common up, and its features need none")
+    reason = f"{total:,} labelled shapes are enough, and up matters for them"
+    if epochs and epochs >= _MANY_EPOCHS:
         return Choice(
-            tiny | read_toml("long", RECIPES), f"{reason}, and there is time for --recipe long"
+            tuned | read_toml("long", RECIPES), f"{reason}; there is time for --recipe long"
         )
-    return Choice(tiny, reason)
+    return Choice(tuned, reason)
+
+
+def has_common_up(asked: TrainSettings, data: Path, world: World) -> bool:
+    """Whether a sample of the labelled shapes stand alike within their classes."""
+    config = models.model_config(asked.model_copy(update={"model": "builtin"}), "pretrain")
+    encoder = build_network(config, precision=asked.precision)[1].encoder.to(world.device)
+    # Training then finds these shapes in the cache.
+    dataset = Dataset.open(data, config.preparation, objects=asked.objects)
+    is_train = np.array([entry.split != "test" for entry in dataset.entries], bool)
+    rows = np.flatnonzero(is_train & (dataset.labels >= 0))
+    rows = rows[dataset.labels[rows] < _SHAPES_TO_TEST_UP // 5]  # five or more of each class
+    rows = round_robin(rows, dataset.labels)[:_SHAPES_TO_TEST_UP]
+    if not len(rows):
+        return True
+    solver = class_solver(encoder, dataset, rows, rows[:0], infer_locally)
+    return solver.has_common_up(solver.labelled)

@@ -59,7 +59,7 @@ class Teacher:
         for views in None, *fewer:
             self.model = self._load(views) if views else self.model
             encoder, missing = self.model.network.encoder, len(rows)
-            if encoder.is_frozen:
+            if encoder.is_frozen and encoder.num_views > 1:
                 known = FeatureCache(encoder, partial(infer, encoder))
                 missing = known.count_missing(dataset.cache.digests[rows])
             seconds, left = self.world.mean([each * encoder.num_views * missing, left])

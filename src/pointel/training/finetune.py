@@ -26,7 +26,10 @@ def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[
     model, architecture = given.get("model", config.model), config.architecture
     if model == config.model:
         left_out = architecture.not_inherited + architecture.of_the_head * (task != config.task)
-        settings |= {"model": model, **architecture.model_dump(exclude=set(left_out))}
+        settings |= {
+            "model": model,
+            **architecture.model_dump(exclude={*left_out, *architecture.derived}),
+        }
     if file := folder.image_model_file(config.image_model):
         settings |= {"weights": file, "self_contained": file == folder.image_model.absolute()}
     if task != config.task:

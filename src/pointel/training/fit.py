@@ -1,13 +1,13 @@
 """A whole `train` or `pretrain` command: settings, data, training, and the finished run."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pointel import models
-from pointel.config import FitSettings, UseSettings, validated
+from pointel.config import FitSettings, TrainSettings, UseSettings, validated
 from pointel.data.manifest import (
     ManifestEntry,
     among,
@@ -30,9 +30,10 @@ from pointel.runtime.time_budget import TimeBudget
 from pointel.tasks import task_of, task_type
 from pointel.tasks.base import EvalResult
 from pointel.tasks.learner import Learner
+from pointel.training.cross_validation import CrossValidation
 from pointel.training.distill import Teacher, student_settings
 from pointel.training.finetune import load_pretrained, require_same_image_model
-from pointel.training.linear_probe import solve
+from pointel.training.frozen_head import solve
 from pointel.training.progress import require_tensorboard
 from pointel.training.resolve import asked_settings, resolve_settings, saved_settings
 from pointel.training.trainer import Trainer
@@ -88,12 +89,16 @@ class _Run:
         self.manifest = make_manifest(learner.dataset, learner.splits, inherited)
         if self.teacher and not resumed:
             self.settings = self.teacher.fit_into(budget, learner.dataset, learner.rows)
+        self.folds = None
+        is_trained = not learner.network.encoder.is_frozen  # a solved head has its own folds
+        if isinstance(settings, TrainSettings) and settings.folds and is_trained:
+            self.folds = CrossValidation(learner, settings, among(learner.dataset, inherited))
         self.metadata = resumed or self._initialise()
 
     def fit(self) -> Model:
         learner, folder, on_main = self.learner, self.folder, self.world.on_main_process
         report_budget = ReportBudget.after_training(self.settings.minutes)
-        with _frozen(learner), ExitStack() as lock:
+        with learner.holding_still(), ExitStack() as lock:
             if on_main(lambda: self._claim(lock)):
                 if self.settings.report:
                     self.budget.reserve(report_budget.estimate(learner, bool(self.metadata.init)))
@@ -161,21 +166,28 @@ class _Run:
         size = sum(value.numel() for value in learner.parameters() if value.requires_grad) / 1e6
         where = world.device.type if world.size == 1 else f"{world.size} workers"
         counts = ", ".join(f"{count:,} {split}" for split, count in shapes.items() if count)
-        logger.info(
-            f"Training {learner.config.model} ({size:.2f} M parameters) on {where}: {counts} shapes"
-        )
-        trained, tested = self._train()
+        what = f"{learner.config.model} ({size:.2f} M parameters)"
+        what = f"a head on {learner.config.model}" if learner.network.encoder.is_frozen else what
+        logger.info(f"Training {what} on {where}: {counts} shapes")
+        trained, tested, estimated = self._train()
         metrics = {"shapes": shapes, "init": self.metadata.init, **trained}
+        if estimated:
+            metrics["cross_validation"], tested = estimated.scores, tested or estimated
         metrics["test"] = tested and tested.scores
         if tested:
             world.on_main_process(lambda: folder.write_outputs(tested.outputs))
         world.on_main_process(lambda: folder.finish(learner.network, metrics))
 
-    def _train(self) -> tuple[dict[str, Any], EvalResult | None]:
+    def _train(self) -> tuple[dict[str, Any], EvalResult | None, EvalResult | None]:
+        """The metrics of training, the test, and the cross-validation."""
         learner, folder, world, budget = self.learner, self.folder, self.world, self.budget
         if learner.network.encoder.is_frozen:
             world.on_main_process(lambda: folder.write_history([]))
             return solve(learner, world, budget)
+        for_folds = 0.0
+        if self.folds and budget.minutes:
+            for_folds = budget.left * len(self.folds.used) / (len(self.folds.used) + 1)
+            budget.reserve(for_folds)
         trainer = Trainer(learner, self.settings, folder, world)
         state = trainer.run(budget)
         world.on_main_process(lambda: folder.write_history(state.history))
@@ -190,14 +202,10 @@ class _Run:
             "seconds": round(state.seconds, 1),
             "chosen": state.best or (state.history[-1] if state.history else None),
         }
-        return metrics, learner.test(partial(infer_rows, world=world))
+        tested = learner.test(partial(infer_rows, world=world))
+        estimated = self.folds.run(self._start_fold, world, for_folds) if self.folds else None
+        return metrics, tested, estimated
 
-
-@contextmanager
-def _frozen(learner: Learner) -> Iterator[None]:
-    """The returned model is trainable again, in a loop of the caller's own."""
-    for value in learner.frozen:
-        value.requires_grad_(False)
-    yield
-    for value in learner.frozen:
-        value.requires_grad_()
+    def _start_fold(self, learner: Learner) -> None:
+        if init := self.settings.init:
+            load_pretrained(RunFolder.named(init), learner.network, learner.config)

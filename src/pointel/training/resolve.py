@@ -83,7 +83,7 @@ def saved_settings(settings: FitSettings, config: ModelConfig) -> dict[str, Any]
 def _with_own_architecture(settings: Mapping[str, Any], config: ModelConfig) -> dict[str, Any]:
     foreign = models.architecture_names() - {"views"}  # which may be a teacher's
     general = {name: value for name, value in settings.items() if name not in foreign}
-    return general | config.architecture.model_dump(mode="json")
+    return general | config.architecture.as_settings()
 
 
 def _with_full_paths(given: dict[str, Any]) -> dict[str, Any]:

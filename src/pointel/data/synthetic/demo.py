@@ -15,7 +15,7 @@ from pointel.utils.logging import logger
 Draw = Callable[[float, float], float]
 _NOTE = "These meshes are synthetic: `pointel demo` generated them, and none is a scan.\n"
 _FORMATS = "stl", "ply", "obj", "off"
-_OF_EACH_CLASS = 60
+_OF_EACH_CLASS, _LABELLED, _CHAIRS, _UNSEEN = 12, 4, 16, 999
 
 
 def _box(size: tuple[float, float, float], x: float = 0, y: float = 0, z: float = 0) -> Trimesh:
@@ -68,8 +68,8 @@ def _chair(u: Draw) -> list[Trimesh]:
 def _gear(u: Draw) -> list[Trimesh]:
     height, count, reach = u(0.15, 0.7), int(u(7, 18)), u(0.35, 0.6)
     teeth = [_box((reach, 3 / count, height), 1.05) for _ in range(count)]
-    for place, tooth in enumerate(teeth):
-        tooth.apply_transform(transformations.rotation_matrix(place * math.tau / count, [0, 0, 1]))
+    for index, tooth in enumerate(teeth):
+        tooth.apply_transform(transformations.rotation_matrix(index * math.tau / count, [0, 0, 1]))
     return [_ring(u(0.15, 0.55), 1, height), *teeth]
 
 
@@ -108,16 +108,17 @@ def make_mesh(kind: str, seed: int) -> Trimesh:
     assert isinstance(mesh, Trimesh)
     # The pieces after the second are all legs.
     mesh.face_attributes["label"] = np.concatenate(
-        [np.full(len(piece.faces), min(place, 2), np.uint8) for place, piece in enumerate(pieces)]
+        [np.full(len(piece.faces), min(index, 2), np.uint8) for index, piece in enumerate(pieces)]
     )
     mesh.apply_transform(transformations.rotation_matrix(random.uniform(0, math.tau), [0, 0, 1]))
     return mesh.apply_translation(random.uniform(-5, 5, 3)).apply_scale(10 ** random.uniform(-1, 2))
 
 
 class DemoFiles(NamedTuple):
-    """A folder of classes and one more file; chairs with labelled faces, and a scan of another."""
+    """Shapes, a table that labels a few, and one more; labelled chairs, and a scan of another."""
 
     shapes: Path
+    table: Path
     new_file: Path
     chairs: Path
     scan: Path
@@ -125,7 +126,7 @@ class DemoFiles(NamedTuple):
 
 def write_demo_files(out: Path) -> DemoFiles:
     """Those that an earlier demo wrote are kept."""
-    names = "shapes", "unseen-mug.stl", "chairs", "unseen-chair.xyz"
+    names = "shapes", "labels.csv", "unseen-mug.stl", "chairs", "unseen-chair.xyz"
     made, note = DemoFiles(*(out / name for name in names)), out / "SYNTHETIC.txt"
     if not note.exists():
         results = [out / name for name in ("run", "parts-run", "labelled-chair.ply")]
@@ -137,12 +138,14 @@ def write_demo_files(out: Path) -> DemoFiles:
         for kind in _KINDS
         for seed in range(_OF_EACH_CLASS)
     }
-    files |= {
-        made.chairs / f"chair_{seed:02}.ply": ("chair", 1000 + seed)
-        for seed in range(_OF_EACH_CLASS)
-    }
+    rows = (
+        f"{path.relative_to(out).as_posix()},{kind if seed < _LABELLED else ''}\n"
+        for path, (kind, seed) in files.items()
+    )
+    write_text(made.table, "file,label\n" + "".join(rows))
+    files |= {made.chairs / f"chair_{n:02}.ply": ("chair", 1000 + n) for n in range(_CHAIRS)}
     logger.info(f"Generating {len(files)} synthetic meshes in {out}")
-    for path, (kind, seed) in (files | {made.new_file: ("mug", _OF_EACH_CLASS)}).items():
+    for path, (kind, seed) in (files | {made.new_file: ("mug", _UNSEEN)}).items():
         if not path.exists():
             mesh = make_mesh(kind, seed)
             if path.parent != made.chairs:
@@ -151,7 +154,5 @@ def write_demo_files(out: Path) -> DemoFiles:
                 mesh.export(file, path.suffix[1:])
     write_text(made.chairs / "part_names.csv", "id,name\n0,seat\n1,back\n2,leg\n")
     with replacing(made.scan) as file:
-        np.savetxt(
-            file, sample.sample_surface(make_mesh("chair", _OF_EACH_CLASS), 20_000, seed=0)[0]
-        )
+        np.savetxt(file, sample.sample_surface(make_mesh("chair", _UNSEEN), 20_000, seed=0)[0])
     return made

@@ -43,4 +43,5 @@ register_model(
     class_head=lazy("pointel.models.heads:linear_head"),
     image_model="vit_small_patch14_dinov2.lvd142m",
     pretrained=True,
+    frozen=True,
 )

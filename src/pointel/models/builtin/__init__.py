@@ -1,0 +1,1 @@
+"""The pretrained few-label model."""
