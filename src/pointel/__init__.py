@@ -20,6 +20,7 @@ __all__ = [
     "Predictions",
     "Scores",
     "Shape",
+    "ValuePrediction",
     "create",
     "demo",
     "duplicates",
@@ -61,6 +62,7 @@ _NAMES_IN = {
     "searching.index": "Index",
     "tasks.class_decoder": "Prediction",
     "tasks.part_decoder": "PartPrediction",
+    "tasks.value_decoder": "ValuePrediction",
     "tasks.results": "Metrics Predictions Scores",
 }
 
@@ -84,6 +86,7 @@ if TYPE_CHECKING:
     from pointel.tasks.class_decoder import Prediction
     from pointel.tasks.part_decoder import PartPrediction
     from pointel.tasks.results import Metrics, Predictions, Scores
+    from pointel.tasks.value_decoder import ValuePrediction
 
 
 else:  # hidden from type checkers, to which a misspelt name is then an error

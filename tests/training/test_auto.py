@@ -24,7 +24,7 @@ def chosen(monkeypatch):
         monkeypatch.setattr("pointel.training.auto.has_common_up", lambda *_: up)
         entries = [Entry("", "", label=str(c)) for c, n in enumerate(counts) for _ in range(n)]
         entries += [Entry("", "", label="0", split="test")] * tested + [Entry("", "")] * 500
-        monkeypatch.setattr("pointel.training.auto.list_data", lambda _: Listing("", entries, []))
+        monkeypatch.setattr("pointel.training.auto.list_data", lambda *_: Listing("", entries, []))
         workers = SimpleNamespace(size=1, device=torch.device(device))
         return choose(with_architectures(kind)(**settings), "data", workers)
 
@@ -60,7 +60,7 @@ def test_time_and_device_count(chosen):
         ({"crop": 0.3}, TUNED),
         ({"rotate": "any"}, FROZEN),
         ({"inputs": ["size"]}, FROZEN),
-        ({"inputs": ["size"], "epochs": 5}, NEW),
+        ({"inputs": ["size"], "epochs": 5}, TUNED),
         ({"inputs": ["colour"]}, NEW),
         ({"points": 64}, NEW),
         ({"dim": 64}, NEW),

@@ -27,7 +27,7 @@ def train(
     settings: Annotated["flags.TrainSettings | None", GroupedFlags] = None,
     json: Json = False,
 ) -> None:
-    """Train a classifier or segmenter on a folder or table of shapes, and score it.
+    """Train a classifier, segmenter or regressor on a folder or table of shapes, and score it.
 
     For example, with a folder of files for each class: `pointel train parts/ --out run`
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 StrPath = str | os.PathLike[str]
-TaskName = Literal["classify", "segment", "pretrain"]
+TaskName = Literal["classify", "segment", "regress", "pretrain"]
 
 
 class UseKeywords(TypedDict, total=False):
@@ -155,10 +155,10 @@ class FitKeywords(ModelKeywords, total=False):
 
 
 class TrainKeywords(FitKeywords, total=False):
-    task: Literal["classify", "segment"]
-    """A label for each shape, or for each point."""
+    task: Literal["classify", "segment", "regress"]
+    """A class for each shape, a part for each point, or a number for each shape."""
     label_field: str | None
-    """The field of the part labels, or group or colour. Default: the only field that can be."""
+    """The field of the part labels, or group or colour; or a table's column of numbers."""
     unlabelled: int
     """The part id of points that have no label. They are ignored."""
     categories: bool
@@ -206,7 +206,7 @@ class EvalKeywords(LoadKeywords, total=False):
     objects: str | None
     """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     label_field: str | None
-    """Where the part labels are. Default: as in training."""
+    """Where the part labels or the numbers are. Default: as in training."""
     unlabelled: int | None
     """The part id of points that have no label. Default: as in training."""
     category: str | None

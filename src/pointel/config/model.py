@@ -114,6 +114,7 @@ class ModelConfig(Strict):
     teacher: str | None = None
     image_model: ImageModel | None = None
     parts: Parts | None = None
+    target: str | None = None  # the heading of the column that a regressor learned
     kernel_head: bool = False  # as `train` gives a frozen encoder, in place of the model's own head
 
     @model_validator(mode="after")

@@ -166,10 +166,10 @@ class FitSettings(
 
 
 class TrainSettings(FitSettings):
-    task: Literal["classify", "segment"] = "classify"
-    """A label for each shape, or for each point."""
+    task: Literal["classify", "segment", "regress"] = "classify"
+    """A class for each shape, a part for each point, or a number for each shape."""
     label_field: str | None = None
-    """The field of the part labels, or group or colour. Default: the only field that can be."""
+    """The field of the part labels, or group or colour; or a table's column of numbers."""
     unlabelled: PartId = -1
     """The part id of points that have no label. They are ignored."""
     categories: bool = True
@@ -189,8 +189,10 @@ class TrainSettings(FitSettings):
     def _something_to_freeze(self) -> Self:
         if self.freeze and self.init is None:
             raise ValueError("freeze needs init: the run whose encoder to keep")
-        if self.label_field is not None and self.task != "segment":
-            raise ValueError("label_field names the labels of points; add --task segment")
+        if self.label_field is not None and self.task == "classify":
+            raise ValueError(
+                "label_field names part labels or numbers; add --task segment or regress"
+            )
         return self
 
 
@@ -240,7 +242,7 @@ class EvalSettings(LoadSettings):
     objects: str | None = None
     """A field of ids in the files, such as treeID or group. Each id is then one shape."""
     label_field: str | None = None
-    """Where the part labels are. Default: as in training."""
+    """Where the part labels or the numbers are. Default: as in training."""
     unlabelled: PartId | None = None
     """The part id of points that have no label. Default: as in training."""
     category: str | None = None

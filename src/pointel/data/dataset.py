@@ -12,6 +12,7 @@ from pointel.data import dedup
 from pointel.data.cache import Cache
 from pointel.data.entry import IN_MEMORY, Entry, Listing
 from pointel.data.layouts.detect import list_data
+from pointel.data.layouts.numbers import Target
 from pointel.data.layouts.table import refuse_measurements
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
@@ -26,6 +27,7 @@ class Dataset:
     labelling: Labelling | None
     category: str | None = None  # of all its shapes, where the user names one
     objects: str | None = None  # the field whose ids are its shapes, if it is made of tiles
+    target: Target | None = None  # if its labels are numbers
 
     @classmethod
     def open(
@@ -34,11 +36,12 @@ class Dataset:
         preparation: Preparation,
         labelling: Labelling | None = None,
         objects: str | None = None,
+        target: Target | None = None,
     ) -> "Dataset":
-        """With `labelling`, the part of each point is read too. See `list_data` for `objects`."""
-        listing = list_data(path, objects)
+        """With `labelling`, the part of each point is read too. See `list_data` for the rest."""
+        listing = list_data(path, objects, target)
         cache = Cache(path, listing.entries, preparation, labelling)
-        return cls(path, listing, cache, preparation, labelling, objects=objects)
+        return cls(path, listing, cache, preparation, labelling, objects=objects, target=target)
 
     @classmethod
     def open_checked(
@@ -48,8 +51,9 @@ class Dataset:
         skip_bad: bool,
         labelling: Labelling | None = None,
         objects: str | None = None,
+        target: Target | None = None,
     ) -> "Dataset":
-        dataset = cls.open(path, preparation, labelling, objects)
+        dataset = cls.open(path, preparation, labelling, objects, target)
         # Notes and lists at the top are usual; a file or folder among the classes may be a loss.
         if within := [name for name in dataset.listing.passed_over if "/" in name]:
             logger.info(
@@ -64,14 +68,26 @@ class Dataset:
 
     @cached_property
     def classes(self) -> list[str]:
+        if self.target is not None:
+            return []
         names = {entry.label for entry in self.entries if entry.label is not None}
         return sorted(names, key=lambda name: (name.zfill(20) if name.isdecimal() else name, name))
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each row's place in `classes`, or -1. In a set of parts, -1 is a shape without any."""
+        """Each row's place in `classes`, or -1. In a set of parts, -1 is a shape without any.
+
+        Where the labels are numbers, every shape that has one is of class 0.
+        """
+        if self.target is not None:
+            return np.where(np.isnan(self.values), -1, 0)
         places: dict[str | None, int] = {name: i for i, name in enumerate(self.classes)}
         return np.array([places.get(entry.label, -1) for entry in self.entries], np.int64)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """float64 [rows]: the labels as numbers, with NaN where there is none."""
+        return np.array([entry.label or "nan" for entry in self.entries], np.float64)
 
     @cached_property
     def duplicates(self) -> list[list[int]]:

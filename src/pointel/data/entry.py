@@ -60,6 +60,8 @@ class Listing(NamedTuple):
     entries: list[Entry]
     passed_over: list[str]
     parts: Mapping[str, range] = {}  # the ids of each category, where a benchmark fixes them
+    column: str | None = None  # of the table, if the labels are numbers
+    fractional: Entry | None = None  # in memory, the first whose label can be no class
 
 
 # The path of data in memory, whose listing `memory.data_path` sets for the length of a call.

@@ -34,7 +34,11 @@ def data_path(data: Any) -> Iterator[Path]:
     if isinstance(data, str | os.PathLike):
         yield Path(data)
         return
-    token = listing_in_memory.set(Listing("memory", _entries(*_shapes_and_labels(data)), []))
+    shapes, labels = _shapes_and_labels(data)
+    entries = _entries(shapes, labels)
+    fractions = {str(value) for value in map(_scalar, labels) if _is_fraction(value)}
+    fractional = next((entry for entry in entries if entry.label in fractions), None)
+    token = listing_in_memory.set(Listing("memory", entries, [], fractional=fractional))
     try:
         yield IN_MEMORY
     finally:
@@ -155,10 +159,10 @@ def _digest(values: np.ndarray | None) -> str:
 
 
 def _label(given: Any, name: str) -> tuple[str | None, np.ndarray | None]:
-    """A class for the shape, or part ids for its points. Neither, if it is unlabelled."""
+    """A class or number for the shape, or part ids for its points. Neither, if unlabelled."""
     values = np.asarray(without_tensor(given))
     if values.size == 1:
-        return _class_name(values.item(), name), None
+        return _label_text(values.item()), None
     if values.size not in values.shape:
         raise PointelError(f"{name}: its labels have the shape {list(values.shape)}; give [N]")
     if values.dtype.hasobject:
@@ -166,12 +170,19 @@ def _label(given: Any, name: str) -> tuple[str | None, np.ndarray | None]:
     return None, values.ravel()
 
 
-def _class_name(label: Any, name: str) -> str | None:
+def _scalar(given: Any) -> Any:
+    values = np.asarray(without_tensor(given))
+    return values.item() if values.size == 1 else None
+
+
+def _is_fraction(label: Any) -> bool:
+    return isinstance(label, Real) and not (_is_missing(label) or float(label).is_integer())
+
+
+def _label_text(label: Any) -> str | None:
     if _is_missing(label):
         return None
-    if isinstance(label, Real) and not isinstance(label, int):
-        if not float(label).is_integer():
-            raise PointelError(f"{name}: its label is {label}; a class is a name or a whole number")
+    if isinstance(label, Real) and not (isinstance(label, int) or _is_fraction(label)):
         label = int(float(label))  # pandas turns integers into floats where one is missing
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     return unicodedata.normalize("NFC", text.strip()) or None

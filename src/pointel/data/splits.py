@@ -112,7 +112,7 @@ def _hold_out(
     dataset: Dataset, groups: np.ndarray, rows: np.ndarray, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """About `fraction` of each class, in whole groups, always leaving the class some shapes."""
-    if not fraction or (len(dataset.classes) < 2 and not dataset.labelling):
+    if not fraction or (len(dataset.classes) < 2 and not (dataset.labelling or dataset.target)):
         return rows, rows[:0]
     members = defaultdict(list)
     for group, label in zip(groups[rows].tolist(), dataset.labels[rows].tolist()):

@@ -77,7 +77,7 @@ class Model:
 
     @property
     def task(self) -> Task:
-        """What the model is for. Its `name` is "classify", "segment" or "pretrain"."""
+        """What the model is for. Its `name` is "classify", "segment", "regress" or "pretrain"."""
         return task_of(self.config)
 
     @property

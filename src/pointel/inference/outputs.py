@@ -59,7 +59,7 @@ def predict_and_save(
     files, table = {}, None
     is_table = out and out.suffix.lower() in _TABLE_FORMATS
     if out and (decoder.labels_points if objects is None else not is_table):
-        files = _shape_files(sources, out, output.suffix)
+        files = _shape_files(sources, out, output.suffix, decoder)
     elif output.colour or output.suffix:
         raise PointelError(
             "--colour and --suffix apply to a segmenter's --out, or to a tile that is written "
@@ -117,7 +117,9 @@ def _predict_into_shapes(
         yield prepared.name, prediction, file
 
 
-def _shape_files(sources: list[Source], out: Path, suffix: str | None) -> dict[str, Path]:
+def _shape_files(
+    sources: list[Source], out: Path, suffix: str | None, decoder: Decoder
+) -> dict[str, Path]:
     """The file for each source: `out` itself, or one of the same name in that folder."""
     kinds = ", ".join(sorted(io.LABELLED_SUFFIXES))
     if suffix and (suffix := "." + suffix.lstrip(".").lower()) not in io.LABELLED_SUFFIXES:
@@ -132,15 +134,15 @@ def _shape_files(sources: list[Source], out: Path, suffix: str | None) -> dict[s
         targets = {source.name: out for source in sources}
     refuse_to_overwrite(targets.values(), sources)
     for target in targets.values():
-        if target != out and target.exists() and not _is_labelled_output(target):
+        if target != out and target.exists() and not _is_labelled_output(target, decoder):
             raise PointelError(
                 f"{target}: is in the way, and is no prediction; choose another --out"
             )
     return targets
 
 
-def _is_labelled_output(file: Path) -> bool:
+def _is_labelled_output(file: Path, decoder: Decoder) -> bool:
     try:
-        return any("confidence" in name or "value_low" in name for name in io.read(file).fields)
+        return any(decoder.marker_field in name for name in io.read(file).fields)
     except PointelError:
         return False

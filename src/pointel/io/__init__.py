@@ -19,7 +19,7 @@ from pointel.io.registry import (
 )
 from pointel.io.shape import UNLABELLED, Axis, Shape
 from pointel.io.table import read_table
-from pointel.io.writing import added_names, write_labelled
+from pointel.io.writing import added_names, write_labelled, write_values
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -51,4 +51,5 @@ __all__ = [
     "to_cartesian",
     "withheld",
     "write_labelled",
+    "write_values",
 ]

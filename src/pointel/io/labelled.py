@@ -22,7 +22,7 @@ class Labelled(NamedTuple):
     shape: Shape
     fields: Columns  # all that is written for each point but its coordinates, in order
     face_fields: Columns
-    label: str  # the name of the new labels among `fields`
+    label: str | None  # the name of the new labels among `fields`, if they are ids
     unlabelled: int
     names: Mapping[int, str]
     is_coloured: bool  # whether red, green and blue are the parts' colours

@@ -11,18 +11,21 @@ from pointel.io.columns import plain
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN_LINES = 100
+OTHER = "other:"
 
 
 def read_table(
     path: str | os.PathLike[str],
     columns: Mapping[str, Collection[str]],
     required: Collection[str],
+    keep_others: bool = False,
 ) -> list[dict[str, str]]:
     """The rows of a UTF-8 table, as text without its padding.
 
     Args:
         columns: each wanted column's name, and the other ways that a header may spell it.
         required: the columns that the header must have and every row must fill.
+        keep_others: also give the "separator", and other columns under `OTHER` + heading.
 
     Returns:
         For each row, the wanted columns that the header has, and its number under "line".
@@ -35,6 +38,10 @@ def read_table(
             raise PointelError("it is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         start, separator, header = _find_header(lines, meanings, required)
         indices = _column_indices(header, meanings, start)
+        if keep_others:
+            others = [index for index in range(len(header)) if index not in indices.values()]
+            indices |= {OTHER + header[index]: index for index in reversed(others)}
+            indices = dict(sorted(indices.items(), key=lambda pair: pair[1]))
         rows = []
         for line, cells in _rows(lines, start, separator):
             if cells == header or _is_comment(lines[line - 1], cells, indices, required):
@@ -47,7 +54,9 @@ def read_table(
             row = {name: "".join(cells[index : index + 1]) for name, index in indices.items()}
             if empty := [name for name in required if not row[name]]:
                 raise PointelError(f"line {line} has no {empty[0]}. Fill it in or remove the row.")
-            rows.append(row | {"line": str(line)})
+            rows.append(
+                row | {"line": str(line)} | ({"separator": separator} if keep_others else {})
+            )
         if not rows:
             raise PointelError(f"it has no rows below the header on line {start}. Add some.")
         return rows

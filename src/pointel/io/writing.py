@@ -37,12 +37,6 @@ def write_labelled(
     Raises:
         PointelError: if the format cannot hold the data, or the file cannot be written.
     """
-    writer = WRITERS.get(out.suffix.lower())
-    if writer is None:
-        raise PointelError(
-            f"{out}: labels cannot be written as {out.suffix!r}. "
-            f"End the name with one of {', '.join(WRITERS)}."
-        )
     rows = len(shape.points)
     expected: list[tuple[str, np.ndarray, tuple[int, ...]]]
     expected = [(key, values, (rows,)) for key, values in shape.fields.items()]
@@ -68,6 +62,30 @@ def write_labelled(
     labelled = Labelled(
         shape, fields, face_fields, label_name, int(unlabelled), parts, colours is not None
     )
+    _write(out, labelled)
+
+
+def write_values(out: Path, shape: Shape, values: Columns, face_values: Columns) -> None:
+    """Write the shape's own rows, faces and fields, and numbers for each point [N] or face [F].
+
+    A name that the shape has already gets `predicted_` before it.
+    """
+    taken = [*shape.fields, *shape.face_fields]
+    new, new_on_faces = (
+        {free_name(name, "predicted", taken): column for name, column in each.items()}
+        for each in (values, face_values)
+    )
+    fields, face_fields = _missing_as_nan(shape) | new, shape.face_fields | new_on_faces
+    _write(out, Labelled(shape, fields, face_fields, None, 0, {}, False))
+
+
+def _write(out: Path, labelled: Labelled) -> None:
+    writer = WRITERS.get(out.suffix.lower())
+    if writer is None:
+        raise PointelError(
+            f"{out}: labels cannot be written as {out.suffix!r}. "
+            f"End the name with one of {', '.join(WRITERS)}."
+        )
     with replacing(out) as file:
         try:
             writer(file, labelled)

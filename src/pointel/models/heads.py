@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pointel.config import Parts
 from pointel.errors import PointelError
 from pointel.models.base import Encoder
+from pointel.models.regressor import Regressor
 
 
 def mlp_head(*widths: int, bias: bool) -> nn.Sequential:
@@ -119,4 +120,4 @@ class Contrastive(nn.Module):
         return self.encoder(points)
 
 
-Network = Classifier | Segmenter | Contrastive
+Network = Classifier | Segmenter | Regressor | Contrastive

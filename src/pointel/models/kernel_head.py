@@ -40,6 +40,13 @@ class KernelHead(nn.Module):
     def set_support(self, support: Tensor, coefficients: Tensor) -> None:
         self.support, self.coefficients = _fixed(support), _fixed(coefficients)
 
+    def mix_by_name(self) -> dict[str, float]:
+        """The weight of each of the encoder's groups."""
+        mix: dict[str, float] = {}
+        for group, weight in zip(self.groups, self.mix.tolist()):
+            mix[group.name] = round(mix.get(group.name, 0) + weight, 4)
+        return mix
+
     def by_group(self, features: Tensor) -> list[Tensor]:
         return [features[:, columns] for columns in self._columns]
 

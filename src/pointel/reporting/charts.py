@@ -122,7 +122,7 @@ def feature_map(
     spots, tints, traces, labels = _tsne(features), colours(len(classes)), [], []
     for place in np.unique(places).tolist():
         own = np.flatnonzero(places == place)
-        name = classes[place] if place >= 0 else "no label"
+        name = classes[place] if place >= 0 else "no label" if classes else ""
         marker = {
             "color": tints[place] if classes else _BLUE,
             "size": 6 if len(spots) > 200 else 9,
@@ -143,13 +143,13 @@ def feature_map(
     return {"data": traces, "layout": layout | {"margin": dict.fromkeys("lrtb", 4)}}
 
 
-def shade(figure: Figure, mious: np.ndarray) -> None:
-    """Colours a map of one trace by each shape's mIoU, where no classes tell its shapes apart."""
+def shade(figure: Figure, scores: np.ndarray, title: str, form: str) -> None:
+    """Colours a map of one trace by each shape's score, where no classes tell its shapes apart."""
     (trace,) = figure["data"]
     trace["marker"] |= {
-        "color": [None if math.isnan(miou) else round(miou, 3) for miou in mious.tolist()],
+        "color": [None if math.isnan(x) else float(f"{x:.3g}") for x in scores.tolist()],
         "colorscale": [[0, WRONG], [0.5, "#d5dae1"], [1, _BLUE]],
-        "colorbar": {"title": {"text": "mIoU"}, "tickformat": ".0%", "thickness": 10, "len": 0.6},
+        "colorbar": {"title": {"text": title}, "tickformat": form, "thickness": 10, "len": 0.6},
     }
 
 

@@ -135,6 +135,7 @@ class _Report:
             "curves": self._curves(),
             "draw_confusion": self._confusion,
             "draw": self._add,
+            "figures": self._task_figures(scored),
             "maps": self._maps(scored, wrong),
             "tiles": tiles,
             "images": images,
@@ -165,6 +166,12 @@ class _Report:
     def _add(self, figure: charts.Figure) -> int:
         self.figures.append(figure)
         return len(self.figures) - 1
+
+    def _task_figures(self, scored: evidence.Scored | None) -> dict[str, charts.Figure]:
+        if not scored:
+            return {}
+        names = [charts.literal(self.shapes.names[shape]) for shape in scored.shapes]
+        return self.model.task.figures(scored.outputs, names)
 
     def _curves(self) -> dict[str, int]:
         history, chosen = [], self.model.metrics.get("chosen") or {}
@@ -220,5 +227,5 @@ class _Report:
         if scored and each is not None and len(figure["data"]) == 1:
             shades = np.full(len(shapes.names), np.nan)
             shades[scored.shapes] = each
-            charts.shade(figure, shades[own])
+            charts.shade(figure, shades[own], *self.model.task.shading)
         return {"title": title, "count": len(own), "figure": self._add(figure)}

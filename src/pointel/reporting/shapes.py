@@ -23,6 +23,7 @@ class Shapes:
     Attributes:
         kind: "test", "cross-validated", "validation", "training", or "given" if none is recorded.
         rows: each shape's row in `dataset`, or -1 if it is gone or has changed.
+        has_classes: False if the labels are numbers.
     """
 
     kind: str
@@ -30,9 +31,12 @@ class Shapes:
     labels: list[str | None]
     rows: np.ndarray
     dataset: Dataset | None
+    has_classes: bool = True
 
     @cached_property
     def classes(self) -> list[str]:
+        if not self.has_classes:
+            return []
         return sorted({label for label in self.labels if label is not None})
 
     def indices(self, classes: list[str]) -> np.ndarray:
@@ -65,7 +69,14 @@ def find_shapes(model: Model, dataset: Dataset | None) -> Shapes:
     shapes = record.get(split, {})
     found = {key: row for row, key in enumerate(dataset.cache.digests.tolist())} if dataset else {}
     rows = np.array([found.get(shape.digest, -1) for shape in shapes.values()], np.int64)
-    return Shapes(kinds[split], list(shapes), [s.label for s in shapes.values()], rows, dataset)
+    return Shapes(
+        kinds[split],
+        list(shapes),
+        [s.label for s in shapes.values()],
+        rows,
+        dataset,
+        model.task.labels_are_classes,
+    )
 
 
 def require_some(shapes: Shapes, data: Path, run: Path) -> None:

@@ -74,12 +74,16 @@ class Task(ABC):
     Attributes:
         name: as `task=` takes it, and as runs record it.
         is_supervised: whether training shows the network the shapes' labels.
+        labels_are_classes: False if a shape's label is a number, which groups no shapes.
+        shading: the title and the d3 format of `shape_scores`.
         score_titles: the validation scores to plot, by their key in the history.
         output_names: the keys of `EvalResult.outputs`. The first has a value for each shape.
     """
 
     name: ClassVar[str]
     is_supervised: ClassVar[bool] = True
+    labels_are_classes: ClassVar[bool] = True
+    shading: ClassVar[tuple[str, str]] = "mIoU", ".0%"
     score_titles: ClassVar[Mapping[str, str]] = {}
     output_names: ClassVar[tuple[str, ...]] = ()
 
@@ -255,8 +259,12 @@ class Task(ABC):
         """bool [shapes]: those that the map of features marks as wrong."""
         return np.zeros(len(labels), bool)
 
+    def figures(self, outputs: Outputs, names: Sequence[str]) -> dict[str, Any]:
+        """Figures for plotly.js, which the task's template may `draw`. `names` are escaped."""
+        return {}
+
     def shape_scores(self, outputs: Outputs) -> np.ndarray | None:
-        """[shapes] in 0 to 1, by which to shade the map of features."""
+        """[shapes], by which to shade the map of features."""
         return None
 
     def kept_features(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray] | None:

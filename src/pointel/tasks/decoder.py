@@ -61,6 +61,7 @@ class Decoder(ABC):
         labels_points: Whether a prediction covers each point of the original shape. `decode` is
             then given the shapes, and predictions are saved with `write_fields`, not as a table.
         batch_size: The most shapes that `decode` is given at once.
+        marker_field: A field of every file that `write_fields` writes, which may thus be replaced.
         output_name: What an exported graph calls the network's output.
         masked_output: An output value that only says that something is ruled out.
     """
@@ -68,6 +69,7 @@ class Decoder(ABC):
     columns: ClassVar[Sequence[str]]
     labels_points: ClassVar[bool] = False
     batch_size: ClassVar[int] = 256
+    marker_field: ClassVar[str] = "confidence"
     output_name: ClassVar[str] = "logits"
     masked_output: ClassVar[float | None] = None
 
@@ -115,7 +117,7 @@ class Decoder(ABC):
         """Examples of the network's inputs besides the points, for `count` shapes."""
         return {}
 
-    def export_metadata(self) -> dict[str, Any]:
+    def export_metadata(self, network: Any) -> dict[str, Any]:
         """What a user of an exported graph needs in order to read its output."""
         return {"classes": list(self.config.classes)}
 

@@ -107,10 +107,8 @@ def solve_classes(
 
 def _findings(solver: ClassHeadSolver, dataset: Dataset) -> dict[str, Any]:
     """What `metrics["head"]` holds. The user is told the same."""
-    head, examples, mix = solver.head, solver.examples, dict[str, float]()
-    for group, weight in zip(head.groups, head.mix.tolist()):
-        mix[group.name] = round(mix.get(group.name, 0) + weight, 4)
-    findings: dict[str, Any] = {"mix": mix, "unlabelled": len(examples.unlabelled)}
+    head, examples = solver.head, solver.examples
+    findings: dict[str, Any] = {"mix": head.mix_by_name(), "unlabelled": len(examples.unlabelled)}
     if len(examples.unlabelled):
         logger.info(f"Also learned from {len(examples.unlabelled):,} shapes that have no label")
     if solver.needs_up.any():

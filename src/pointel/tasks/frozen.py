@@ -53,6 +53,7 @@ def gather_examples(
     infer: Infer,
     seed: int = 0,
     within_time: Callable[[Embed, np.ndarray], np.ndarray] | None = None,
+    with_copies: bool = True,
 ) -> Examples:
     """Embeds the labelled shapes and, if the encoder is quick, copies and unlabelled shapes too.
 
@@ -60,6 +61,7 @@ def gather_examples(
         labelled: rows, in an order whose first few cover the targets.
         unlabelled: rows, of which a bounded sample is used.
         within_time: embeds as many of the first rows as there is time for.
+        with_copies: False for targets that thinning or cropping would change.
     """
 
     def embedded(shapes: Dataset, rows: np.ndarray) -> Tensor:
@@ -73,7 +75,7 @@ def gather_examples(
     count = max(np.clip(2 * len(labelled), _LEAST_COPIES, _MOST_COPIES), len(labelled) // 4)
     copies, originals = [features[:0]], [torch.arange(0)]
     # Each pass makes another kind of copy of each shape.
-    for nth, start in enumerate(range(0, count * is_quick, len(labelled))):
+    for nth, start in enumerate(range(0, count * is_quick * with_copies, len(labelled))):
         rows = labelled[: count - start]
         copies.append(embedded(with_degraded_copies(dataset, rows, nth, seed), rows))
         originals.append(torch.arange(len(copies[-1])))

@@ -139,9 +139,9 @@ class PartDecoder(Decoder):
         categories = len(self.parts.categories)
         return {"category": np.arange(count)[::-1] % categories} if categories > 1 else {}
 
-    def export_metadata(self) -> dict[str, Any]:
+    def export_metadata(self, network: Any) -> dict[str, Any]:
         own = {"part_ids": self.parts.ids, "categories": list(self.parts.categories)}
-        return super().export_metadata() | own
+        return super().export_metadata(network) | own
 
 
 def part_lines(rows: list[Row]) -> Iterator[str]:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 from pointel.tasks.class_decoder import Prediction
 from pointel.tasks.decoder import BasePrediction
 from pointel.tasks.part_decoder import PartPrediction
+from pointel.tasks.value_decoder import ValuePrediction
 from pointel.utils.tables import html_table
 
 _MOST_ROWS_SHOWN = 50
 
 if TYPE_CHECKING:
 
-    class AnyPrediction(Prediction, PartPrediction): ...
+    class AnyPrediction(Prediction, PartPrediction, ValuePrediction): ...
 
 else:
     AnyPrediction = BasePrediction
@@ -61,6 +62,15 @@ class Scores(TypedDict, total=False):
     folds: int
     interval: list[float]
     """The 95% interval of the accuracy or, for a segmenter, of the instance mIoU."""
+
+    # Numbers. The errors are in the values' own units.
+    mae: float
+    rmse: float
+    r2: float
+    coverage: float
+    """The fraction of the values that lie in their prediction intervals."""
+    interval_of: str
+    """The score that an estimate's `interval` is for, if that is no percentage."""
 
     # From `evaluate`.
     protocol: str

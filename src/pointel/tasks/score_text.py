@@ -12,7 +12,9 @@ def with_estimate(summary: str, scores: Mapping[str, Any]) -> str:
     """A summary of scores, saying so if they are cross-validated."""
     if "estimate" not in scores:
         return summary
-    interval = scores["interval"] and "; 95% interval {:.1%} to {:.1%}".format(*scores["interval"])
+    name = scores.get("interval_of")  # a main score that is no percentage
+    form = f"of {name.upper()} {{:.3f}} to {{:.3f}}" if name else "{:.1%} to {:.1%}"
+    interval = scores["interval"] and "; 95% interval " + form.format(*scores["interval"])
     return f"{summary} (estimated by {scores['folds']}-fold cross-validation{interval or ''})"
 
 

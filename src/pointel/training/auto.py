@@ -15,7 +15,7 @@ from pointel.data.layouts.detect import list_data
 from pointel.errors import PointelError
 from pointel.runtime.batching import infer_locally
 from pointel.runtime.distributed import World
-from pointel.tasks import build_network
+from pointel.tasks import build_network, task_type
 from pointel.tasks.balance import round_robin
 from pointel.tasks.few_labels import class_solver
 from pointel.wording import setting_name
@@ -31,7 +31,7 @@ _FOR_A_HEAD = {
     *("model", "device", "precision", "up", "points", "seed", "task", "recipe", "folds", "inputs"),
     *("minutes", "val_fraction", "test_fraction", "labels_per_class", "balance", "rotate"),
     *("skip_bad", "resume", "overwrite", "self_contained", "report", "tensorboard", "normalise"),
-    "objects",
+    *("objects", "label_field"),
 }
 _FOR_VIEWS = {"views", "weights", "image_size"}
 
@@ -62,14 +62,16 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
         )
     if sizes := sorted(unusual & models.architecture_names()):
         return Choice(tiny, f"{setting_name(sizes[0])} asks for a new network")
-    if set(asked.inputs) - {"size"} or (trained and asked.inputs):
-        return Choice(tiny, "the pretrained network sees coordinates alone")
+    if set(asked.inputs) - {"size"}:
+        return Choice(tiny, "the pretrained network sees coordinates and size alone")
     if asked.points < 128:
         return Choice(tiny, "builtin needs 128 points or more")
     if trained:
         return Choice(tuned, f"{setting_name(trained[0])} asks for a trained network")
     if asked.rotate == "any" or asked.inputs:
         return Choice(builtin, "its features can leave out how a shape lies, and take in its size")
+    if not task_type(asked.task).labels_are_classes:
+        return Choice(builtin, "its solved head learns a number from few labels, in seconds")
 
     entries = (entry for entry in list_data(data, asked.objects).entries if entry.split != "test")
     counts = Counter(entry.label for entry in entries if entry.label is not None)

@@ -93,7 +93,11 @@ class Teacher:
         if preparation == dataset.preparation:
             return dataset, rows
         own = Dataset.open_checked(
-            dataset.path, preparation, self.settings.skip_bad, objects=dataset.objects
+            dataset.path,
+            preparation,
+            self.settings.skip_bad,
+            objects=dataset.objects,
+            target=dataset.target,
         )
         places = {entry.name: row for row, entry in enumerate(own.entries)}
         names = [dataset.entries[row].name for row in rows]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch.nn import functional as F
+
 from pointel.config import ModelConfig, ModelSettings, UseSettings
 from pointel.errors import PointelError
 from pointel.models import model_spec
@@ -68,14 +70,18 @@ def load_pretrained(folder: RunFolder, network: Network, target: ModelConfig) ->
         (name, getattr(config.architecture, name), getattr(target.architecture, name))
         for name in config.architecture.must_match
     ]
-    inputs = "inputs", list(config.preparation.inputs), list(target.preparation.inputs)
-    for name, was, now in *settings, inputs:
+    old_inputs, new_inputs = list(config.preparation.inputs), list(target.preparation.inputs)
+    adds_size = new_inputs == [*old_inputs, "size"]
+    for name, was, now in settings + [("inputs", old_inputs, new_inputs)] * (not adds_size):
         if was != now:
             raise PointelError(f"{init}: has {name} {was}, not {now}; {_LEAVE_THEM}")
     offered = {k: v for k, v in trained_weights(donor).items() if not k.startswith(_OF_THE_HEAD)}
     wanted = network.state_dict()
     shared = {name: tensor for name, tensor in offered.items() if name in wanted}
     for name, tensor in shared.items():
+        # Size is the last channel. With weights of zero for it, the network starts as it was.
+        if adds_size and tensor.ndim == 2 and wanted[name].shape[1] == tensor.shape[1] + 1:
+            shared[name] = tensor = F.pad(tensor, (0, 1))
         if tensor.shape != wanted[name].shape:
             raise PointelError(
                 f"{init}: is a {config.model} whose {name} is {list(tensor.shape)}, and this "

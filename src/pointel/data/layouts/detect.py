@@ -10,23 +10,48 @@ from pointel.data.layouts import folder as folder_layout
 from pointel.data.layouts import hdf5, pointcept, shapenetpart, walk
 from pointel.data.layouts.folder_table import warn_of_unused_tables, with_table
 from pointel.data.layouts.name_list import read_names
+from pointel.data.layouts.numbers import Target, number_labels
 from pointel.data.layouts.table import TABLE_SUFFIXES, list_table
 from pointel.data.objects import Tiles
 from pointel.errors import PointelError
 from pointel.utils.logging import abridged, logger
 
 
-def list_data(path: Path, objects: str | None = None) -> Listing:
+def list_data(path: Path, objects: str | None = None, target: Target | None = None) -> Listing:
     """The shapes of a folder, a label table, or the HDF5 set that a file belongs to.
 
     With `objects`, the name of a field, each id in it is one shape, and `path` may be one tile.
+    With `target`, each label is a number, as text that `float` reads.
     """
-    if objects is None:
-        return _list(path, None)
-    listing = _list(path, tiles := Tiles(objects))
+    tiles = None if objects is None else Tiles(objects)
+    listing = _list(path, tiles, target)
+    if target is None and (entry := listing.fractional):
+        raise PointelError(
+            f"{entry.name}: its label is {entry.label}; a class is a name or a whole number. To "
+            "learn numbers, use --task regress"
+        )
+    if target is not None and listing.column is None:
+        listing = _with_number_labels(path, listing)
+    if tiles is None:
+        return listing
     if not (entries := tiles.split_all(listing.entries)):
         raise PointelError(f"{path}: lists no object that is large enough; check --objects")
     return listing._replace(entries=entries)
+
+
+def _with_number_labels(path: Path, listing: Listing) -> Listing:
+    """For labels that come from no table's column: those in memory, or the names of folders."""
+    entries = listing.entries
+    try:
+        labels = number_labels([e.label for e in entries], [e.name for e in entries])
+    except PointelError:
+        if path == IN_MEMORY:
+            raise
+        labels = []
+    if not any(labels):
+        remedy = "(shapes, values)" if path == IN_MEMORY else "a table of file and value"
+        raise PointelError(f"{path}: has no number for any shape; give {remedy}")
+    return listing._replace(entries=[e._replace(label=new) for e, new in zip(entries, labels)])
 
 
 def is_table(path: Path) -> bool:
@@ -34,19 +59,19 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES and not walk.holds_numbers(path)
 
 
-def _list(path: Path, tiles: Tiles | None) -> Listing:
+def _list(path: Path, tiles: Tiles | None, target: Target | None) -> Listing:
     if path == IN_MEMORY:
         return listing_in_memory.get()
     if not path.exists():
         raise PointelError(f"{path}: no such file or folder")
     if path.is_dir():
-        listing = _list_folder(path, tiles)
+        listing = _list_folder(path, tiles, target)
     elif path.suffix.lower() in hdf5.SUFFIXES:
         listing = hdf5.list_set_of(path)
     elif tiles and not is_table(path):
         listing = Listing("tile", list_files(path), [])
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        listing = list_table(path, tiles)
+        listing = list_table(path, tiles, target)
     else:
         raise PointelError(f"{path}: is one file; give a folder of shapes or a CSV table of them")
     if not (listing.entries or (tiles and tiles.too_small)):
@@ -77,13 +102,13 @@ def _nothing_in(path: Path) -> PointelError:
     return PointelError(f"{path}: holds no shapes; pointel reads {kinds}")
 
 
-def _list_folder(root: Path, tiles: Tiles | None) -> Listing:
+def _list_folder(root: Path, tiles: Tiles | None, target: Target | None) -> Listing:
     found = walk.find(root)
     if listing := _list_benchmark(root, found):
         warn_of_unused_tables(root, found.ignored)
         return listing
     listing = folder_layout.list_tree(root, found, _benchmark_up(root))
-    if relabelled := with_table(root, listing, tiles):
+    if relabelled := with_table(root, listing, tiles, target):
         return relabelled
     folder_layout.refuse_unclear_splits(root, found)
     return listing

@@ -6,23 +6,27 @@ from pathlib import Path
 
 from pointel.data.entry import Entry, Listing
 from pointel.data.layouts import walk
-from pointel.data.layouts.table import TABLE_SUFFIXES, Rows, read_rows, table_entries
+from pointel.data.layouts.numbers import Rows, Target, with_numbers
+from pointel.data.layouts.table import TABLE_SUFFIXES, read_rows, table_entries
 from pointel.data.layouts.table_paths import Locator
 from pointel.data.objects import Tiles
 from pointel.errors import PointelError
+from pointel.io.table import OTHER
 from pointel.utils.logging import abridged, logger
 
 _NAMED_AS_LABELS = re.compile("label|annotation|ground.?truth", re.IGNORECASE)
 _OTHER_TABLE_SUFFIXES = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".json", ".parquet"})
 
 
-def with_table(root: Path, listing: Listing, tiles: Tiles | None = None) -> Listing | None:
+def with_table(
+    root: Path, listing: Listing, tiles: Tiles | None = None, target: Target | None = None
+) -> Listing | None:
     """The folder's shapes with the labels, splits and groups of its table, if it has one."""
     files = {entry.name: entry for entry in listing.entries}
     locator = Locator(root, list(files))
-    tables, objects = {}, tiles.field if tiles else None
+    tables, columns, objects = {}, {}, tiles.field if tiles else None
     for name in listing.passed_over:
-        if "/" not in name and (rows := _label_rows(root / name, files, objects)):
+        if "/" not in name and (rows := _label_rows(root / name, files, objects, target)):
             entries = table_entries(root / name, rows, locator, tiles)
             if not any(e.name in files or Path(e.path).is_file() for e in entries):
                 raise PointelError(
@@ -30,6 +34,7 @@ def with_table(root: Path, listing: Listing, tiles: Tiles | None = None) -> List
                     f"{rows[0]['file']}; correct its paths, or move it out of the folder"
                 )
             tables[name] = _merged(files, entries, "label" in rows[0])
+            columns[name] = rows[0].get("column")
     warn_of_unused_tables(root, [name for name in listing.passed_over if _is_out_of_use(name)])
     if len(tables) > 1:
         agreeing = [name for name, entries in tables.items() if _agree(entries, files)]
@@ -46,7 +51,8 @@ def with_table(root: Path, listing: Listing, tiles: Tiles | None = None) -> List
     unlabelled = 0 if tiles else sum(entry.label is None for entry in entries)
     rest = f"; {unlabelled:,} of {len(entries):,} shapes have no label there" * bool(unlabelled)
     logger.info(f"Using the table {root / name}{rest}")
-    return Listing("table", entries, [other for other in listing.passed_over if other != name])
+    others = [other for other in listing.passed_over if other != name]
+    return Listing("table", entries, others, column=columns[name])
 
 
 def warn_of_unused_tables(root: Path, names: Collection[str]) -> None:
@@ -71,7 +77,9 @@ def _is_out_of_use(name: str) -> bool:
     return "/" in name or walk.suffix(name) not in TABLE_SUFFIXES
 
 
-def _label_rows(table: Path, files: Collection[str], objects: str | None) -> Rows | None:
+def _label_rows(
+    table: Path, files: Collection[str], objects: str | None, target: Target | None
+) -> Rows | None:
     """Its rows, if it is a table of labels, splits or groups."""
     if walk.suffix(table.name) not in TABLE_SUFFIXES:
         return None
@@ -81,7 +89,7 @@ def _label_rows(table: Path, files: Collection[str], objects: str | None) -> Row
         return None
     is_meant = bool(_NAMED_AS_LABELS.search(table.name))
     try:
-        rows = read_rows(table, objects)
+        rows = read_rows(table, objects, target is not None)
     except PointelError:
         # Rows such as "0 chair" may number the class folders, and not label the file 0.ply.
         folders = {part.casefold() for name in files for part in name.split("/")[:-1]}
@@ -89,7 +97,11 @@ def _label_rows(table: Path, files: Collection[str], objects: str | None) -> Row
             raise
         logger.warning(f"Not using {table}, as it has no header with the columns file and label")
         return None
-    if "probability" in rows[0]:
+    wanted = "named label, class or category" if target is None else "of numbers"
+    is_predicted = "probability" in rows[0] or {f"{OTHER}low", f"{OTHER}high"} <= rows[0].keys()
+    if target is not None and not is_predicted:
+        rows = with_numbers(table, rows, target)
+    if is_predicted:
         logger.info(
             f"Not using {table}, as it holds predictions; to train on them, give it as DATA"
         )
@@ -97,11 +109,11 @@ def _label_rows(table: Path, files: Collection[str], objects: str | None) -> Row
         return rows
     elif is_meant:
         raise PointelError(
-            f"{table}: has no column named label, class or category; rename the one that holds "
+            f"{table}: has no column {wanted}; rename the one that holds "
             "the labels, or move the table out of the folder"
         )
     else:
-        logger.warning(f"Not using {table}, as it has no column named label, class or category")
+        logger.warning(f"Not using {table}, as it has no column {wanted}")
     return None
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pointel.data.entry import SPLIT_NAMES, Entry, Listing, Split
+from pointel.data.layouts.numbers import Rows, Target, with_numbers
 from pointel.data.layouts.table_paths import Locator, normalised
 from pointel.data.objects import Tiles
 from pointel.data.tile import parse_id
@@ -30,25 +31,27 @@ _COLUMNS = {
 _MEASUREMENT = re.compile(
     r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?) ?(?:(?:[mck]?[mg]|in|ft)[23²³]?|%|°)?"
 )
-Rows = list[dict[str, str]]
 
 
-def read_rows(table: Path, objects: str | None = None) -> Rows:
+def read_rows(table: Path, objects: str | None = None, numbers: bool = False) -> Rows:
     """Each row's file, line number, and whichever other known columns the table has.
 
-    The column of objects may also be named as their field, `objects`.
+    The column of objects may also be named as their field, `objects`. With `numbers`, the rows
+    have the other columns too, for `with_numbers` to choose from.
     """
     columns: dict[str, tuple[str, ...]] = dict(_COLUMNS)
     taken = {plain(each) for name, others in columns.items() for each in (name, *others)}
     if objects and plain(objects) not in taken:
         columns["object"] += (objects,)
-    return read_table(table, columns, required=["file"])
+    return read_table(table, columns, required=["file"], keep_others=numbers)
 
 
-def list_table(table: Path, tiles: Tiles | None = None) -> Listing:
+def list_table(table: Path, tiles: Tiles | None = None, target: Target | None = None) -> Listing:
     """The shapes that a table lists. A row with no label is an unlabelled shape."""
-    rows = read_rows(table, tiles.field if tiles else None)
-    return Listing("table", table_entries(table, rows, Locator(table.parent), tiles), [])
+    rows = read_rows(table, tiles.field if tiles else None, target is not None)
+    rows = rows if target is None else with_numbers(table, rows, target)
+    entries = table_entries(table, rows, Locator(table.parent), tiles)
+    return Listing("table", entries, [], column=rows[0].get("column"))
 
 
 def table_entries(
@@ -182,7 +185,7 @@ def refuse_measurements(labels: Iterable[str | None], source: object) -> None:
         raise PointelError(
             f"{source}: its labels look like measured numbers, not classes: {counts.total():,} "
             f"shapes have {len(counts):,} different ones, such as {abridged(list(numbers), 3)}. "
-            "Sort the values into a few named ranges or, if they do name classes, put a word "
+            "To learn the numbers, use --task regress. If they do name classes, put a word "
             "before each"
         )
 

@@ -87,7 +87,7 @@ def _metadata(model: Model, decoder: Decoder | None) -> dict[str, Any]:
         "pointel": pointel.__version__,
         "model": model.config.model,
         "task": model.config.task if decoder else "embed",
-        **(decoder.export_metadata() if decoder else {"classes": []}),
+        **(decoder.export_metadata(model.network) if decoder else {"classes": []}),
         "preparation": model.preparation.model_dump(),
     }
 
@@ -105,4 +105,5 @@ def _difference(
     found = np.concatenate([session.run(None, dict(zip(inputs, each)))[0] for each in batches])
     sizes = np.where(expected == masked, 0, expected)
     gaps, sizes = (np.linalg.norm(a.reshape(len(a), -1), axis=1) for a in (found - expected, sizes))
-    return float((gaps / sizes.clip(1e-12)).max())
+    # An output of one number may lie near 0 by chance.
+    return float((gaps / sizes.clip(sizes.mean() + 1e-12)).max())

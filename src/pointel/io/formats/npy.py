@@ -207,7 +207,8 @@ def write_npz(file: BinaryIO, labelled: Labelled) -> None:
         arrays["faces"] = shape.faces
         for name, values in renamed(labelled.face_fields, [], _member).items():
             arrays[FACE_PREFIX + name] = values
-    arrays["legend"] = np.array(labelled.legend())
+    if labelled.label:
+        arrays["legend"] = np.array(labelled.legend())
     with zipfile.ZipFile(file, "w") as archive:
         for name, values in arrays.items():
             if values.dtype.hasobject:

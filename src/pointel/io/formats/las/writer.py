@@ -47,7 +47,8 @@ def write_las(file: BinaryIO, labelled: Labelled, compress: bool = False) -> Non
     import laspy
 
     source, envelope, fields, stored = _start(labelled)
-    fields[labelled.label] = _narrowed(labelled)
+    if labelled.label:
+        fields[labelled.label] = _narrowed(labelled, labelled.fields[labelled.label])
     header = parsed_header(source.head)
     old = header.point_format
     is_coloured = labelled.is_coloured
@@ -157,9 +158,8 @@ def _same(first: np.ndarray, second: np.ndarray) -> bool:
     return is_view or (first.dtype == second.dtype and first.tobytes() == second.tobytes())
 
 
-def _narrowed(labelled: Labelled) -> np.ndarray:
+def _narrowed(labelled: Labelled, labels: np.ndarray) -> np.ndarray:
     """In the smallest type for all the ids: each further byte costs time to compress."""
-    labels = labelled.fields[labelled.label]
     ends = np.array([labels.min(), labels.max(), labelled.unlabelled, *labelled.names])
     return labels.astype(next(code for code in ("i1", "i2", "i4", "i8") if holds(code, ends)))
 

@@ -25,7 +25,8 @@ def write_ply(file: BinaryIO, labelled: Labelled) -> None:
     vertices |= renamed(fields, vertices, _word)
     vertex_types = _types(vertices)
     header = ["ply", "format binary_little_endian 1.0"]
-    for part, name in [(labelled.unlabelled, "unlabelled"), *labelled.names.items()]:
+    legend = [(labelled.unlabelled, "unlabelled"), *labelled.names.items()]
+    for part, name in legend if labelled.label else []:
         header.append(f"comment {labelled.label} {part} {_word(name)}")
     header += [f"comment {note}" for note in coordinate_notes(shape) + group_notes(shape)]
     header += [f"element vertex {len(shape.points)}", *_properties(vertex_types)]
