@@ -9,7 +9,7 @@ LAYERS = [
     "__init__ __main__ cli",
     "api",
     "training",
-    "evaluation searching reporting",
+    "evaluation searching labelling reporting",
     "inference",
     "runtime",
     "tasks",

@@ -21,6 +21,7 @@ __all__ = [
     "Scores",
     "Shape",
     "ValuePrediction",
+    "cluster",
     "create",
     "demo",
     "duplicates",
@@ -42,6 +43,7 @@ __all__ = [
     "register_model",
     "report",
     "search",
+    "suggest",
     "train",
 ]
 
@@ -50,6 +52,7 @@ _NAMES_IN = {
     "api.demo": "demo",
     "api.files": "inspect read",
     "api.inference": "embed images predict",
+    "api.labelling": "cluster suggest",
     "api.models": "create export import_p2p load pack report",
     "api.searching": "duplicates index search",
     "api.training": "eval evaluate grid pretrain train",
@@ -72,6 +75,7 @@ if TYPE_CHECKING:
     from pointel.api.demo import demo
     from pointel.api.files import inspect, read
     from pointel.api.inference import embed, images, predict
+    from pointel.api.labelling import cluster, suggest
     from pointel.api.models import create, export, import_p2p, load, pack, report
     from pointel.api.searching import duplicates, index, search
     from pointel.api.training import eval as eval  # not in __all__, where it would hide Python's

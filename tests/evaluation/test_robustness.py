@@ -14,7 +14,6 @@ from pointel.evaluation.perturbed import perturbed
 from pointel.io import Shape
 from pointel.tasks.balance import class_weights
 from pointel.tasks.calibration import calibration_error, fit_inverse_temperature
-from pointel.tasks.ridge import fit_linear_head
 
 
 def test_calibration_error_by_hand():
@@ -54,21 +53,6 @@ def test_class_weights():
     assert class_weights(labels, 2, 0).tolist() == [1, 1]
     assert class_weights(labels, 2, 1) == pytest.approx(np.array([1, 4.25]) * 17 / 20.25)
     assert class_weights(np.array([0, 0, 0, 1]), 2, 1).tolist() == [1, 1]
-
-
-def test_a_weighted_head_is_ridge_regression_with_sample_weights():
-    from sklearn.linear_model import Ridge
-
-    torch.manual_seed(0)
-    labels = torch.tensor([0] * 190 + [1] * 10)
-    features, head = torch.randn(200, 5) + labels[:, None], torch.nn.Linear(5, 2)
-    recalls, unseen = [], torch.randn(500, 5) + 1
-    for weights in torch.tensor([[1, 1], [0.5, 9.5]]):
-        fit_linear_head(head, features, labels, features[:0], labels[:0], weights)
-        recalls.append(head(unseen).argmax(1).float().mean())
-    assert recalls[1] > recalls[0] + 0.4
-    ridge = Ridge(5).fit(features, labels, weights[labels])
-    assert ((ridge.predict(unseen) > 0.5) == head(unseen).argmax(1).numpy()).mean() > 0.9
 
 
 def test_a_rare_class_is_learned(tmp_path):

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import torch
 from helpers import BOXES, box, json_lines, save, write_boxes
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from scipy.spatial.transform import Rotation
 
 import pointel
@@ -114,8 +114,9 @@ def test_runs_and_indexes_outlive_the_packaged_weights(tmp_path, monkeypatch):
     sizes = ViPFormerConfig(dim=16, depth=1, groups=8, patch_width=4)
     (later / "config.json").write_text(json.dumps({"architecture": sizes.model_dump()}))
     weights = {f"encoder.{k}": v for k, v in PointBranch(sizes).state_dict().items()}
-    statistics = {f"adapter.0.running_{name}": torch.ones(32) for name in ("mean", "var")}
-    save_file(weights | statistics, later / "model.safetensors")
+    save_file(weights, later / "model.safetensors")
+    statistics = {name: torch.ones(2, 32) for name in ("network", "upright network")}
+    save_file(load_file(later / encoder.STATISTICS) | statistics, later / encoder.STATISTICS)
     for module in config, encoder:
         monkeypatch.setattr(module, "WEIGHTS", later)
     assert pointel.load("builtin").network.encoder.network.num_features == 32

@@ -5,9 +5,11 @@ import pytest
 import torch
 from backbones import VIT
 from helpers import cloud
+from safetensors.torch import load_file
 
 import pointel
 from pointel import PointelError
+from pointel.models.builtin.encoder import STATISTICS
 from pointel.runtime.run_dir import BUILTIN, RunFolder
 from pointel.training.builtin import corpus
 from pointel.training.builtin.__main__ import rebuild
@@ -39,6 +41,8 @@ def test_a_resumed_build_gives_the_weights_of_an_unbroken_one(recipe, tmp_path, 
     unbroken, resumed = (RunFolder(tmp_path / name) for name in ("unbroken", "resumed"))
     assert unbroken.weights_digest() == resumed.weights_digest()
     assert np.isfinite(pointel.load(resumed.path).embed([cloud("rod", 0)])).all()
+    built, shipped = (load_file(folder / STATISTICS) for folder in (resumed.path, BUILTIN))
+    assert built.keys() == shipped.keys() and built["network"].shape == (2, 48)
     with pytest.raises(PointelError, match="another recipe"):
         rebuild(recipe.model_copy(update={"shards": 3}), tmp_path / "b", tmp_path / "resumed")
 

@@ -29,7 +29,7 @@ def test_a_run_learns_and_holds_all_that_it_needs(trained, shapes):
         "splits.json",
         "test-outputs.safetensors",
     }
-    assert json.loads((trained / "config.json").read_text())["format_version"] == 2
+    assert json.loads((trained / "config.json").read_text())["format_version"] == 3
     assert [row["epoch"] for row in history(trained)] == list(range(1, 16))
     assert [p.label for p in model.predict([cloud(kind, 99) for kind in KINDS])] == list(KINDS)
     scores = pointel.evaluate(model, shapes)
@@ -226,7 +226,7 @@ def test_init_replaces_the_head_and_freeze_keeps_the_encoder(pretrained, trained
 def test_init_may_have_fewer_layers_but_not_another_width(pretrained, shapes, tmp_path):
     deeper = pointel.train(shapes, tmp_path / "a", init=pretrained, depth=2, epochs=1)
     assert deeper.metrics["init"]["new"] == ["encoder.transformer.1", "head"]
-    for other in {"dim": 32}, {"heads": 4}, {"inputs": ["size"]}:
+    for other in {"dim": 32}, {"heads": 4}, {"inputs": ["normals"]}:
         with pytest.raises(PointelError, match="leave the model and its inputs to init="):
             pointel.train(shapes, tmp_path / "b", init=pretrained, **other)
     with pytest.raises(PointelError, match="leave out freeze=True"):

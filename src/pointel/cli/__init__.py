@@ -7,7 +7,7 @@ import sys
 from cyclopts import CycloptsError
 
 # Importing these adds their commands.
-from pointel.cli import demo, inference, inspection, searching, sharing, training  # noqa: F401
+from pointel.cli import demo, inference, inspection, labelling, searching, sharing, training  # noqa: F401
 from pointel.cli.app import app
 from pointel.errors import PointelError
 from pointel.utils.allocator import keeping_freed_memory

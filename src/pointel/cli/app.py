@@ -43,7 +43,7 @@ _INSTEAD_OF_NONE = {
 Function = TypeVar("Function", bound=Callable[..., None])
 
 
-def command(sort_key: int, name: str | None = None) -> Callable[[Function], Function]:
+def command(sort_key: float, name: str | None = None) -> Callable[[Function], Function]:
     """As `app.command`, but the annotations are evaluated only when the command is asked for.
 
     Settings are annotated in quotes, so that the list of commands does not wait for pydantic.

@@ -46,11 +46,11 @@ def list_inputs(inputs: Inputs, objects: str | None = None) -> list[Source]:
         alone = inputs.ndim != 3 and inputs.dtype.kind not in "OU"
     else:
         alone = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
-    sources = []
+    sources, ups = [], dict[Path, io.Axis | None]()
     for index, item in enumerate([inputs] if alone else inputs):  # type: ignore[arg-type]
         if isinstance(item, str | os.PathLike):
             try:
-                sources += [Source(entry.location, entry) for entry in list_files(Path(item))]
+                sources += [Source(each.location, each) for each in list_files(Path(item), ups)]
             except PointelError as error:
                 sources.append(Source(str(item), error))
         else:
@@ -83,6 +83,11 @@ def object_of(source: Source) -> dict[str, Any]:
         return {"file": name}
     named = {"object_name": own.name} if own.name else {}
     return {"file": name.removesuffix(f"#{own.id}"), "object": own.id, **named}
+
+
+def subject(entry: Entry) -> dict[str, Any]:
+    """`object_of` for a data set's shape."""
+    return object_of(Source(entry.location, entry))
 
 
 def _in_memory(item: Any, name: str) -> Source:

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from pointel.errors import PointelError
 from pointel.io.checks import opening
@@ -12,6 +13,47 @@ from pointel.io.columns import plain
 SEPARATORS = ",;\t| "
 HEADER_WITHIN_LINES = 100
 OTHER = "other:"
+
+
+class TableText(NamedTuple):
+    """A table as it is written.
+
+    Attributes:
+        start: the number of the header's line, counting from 1.
+        indices: the place in the header of each wanted column that it has.
+    """
+
+    lines: list[str]
+    start: int
+    separator: str
+    header: list[str]
+    indices: dict[str, int]
+
+    def rows(self) -> Iterator[tuple[int, int, list[str]]]:
+        """For each row that is not empty: the number of its first line, its height, its cells."""
+        lines, number = self.lines, self.start + 1
+        # The added line is swallowed only if a quote is left open.
+        for cells in _reader([*lines[self.start :], "\n", "\n"], self.separator):
+            height = 1 + sum(cell.count("\n") for cell in cells)
+            if number + height > len(lines) + 2 and height > 1:
+                raise PointelError(f"line {number} opens a quote that never closes. Close it.")
+            if any(cells := [cell.strip() for cell in cells]):
+                yield number, height, cells
+            number += height
+
+
+def read_table_text(
+    path: str | os.PathLike[str], columns: Mapping[str, Collection[str]], required: Collection[str]
+) -> TableText:
+    """Finds the header of a UTF-8 table. The arguments are those of `read_table`."""
+    meanings = {plain(each): name for name, others in columns.items() for each in [name, *others]}
+    with opening(path) as file:
+        try:
+            lines = io.StringIO(file.read_text(encoding="utf-8-sig")).readlines()
+        except UnicodeDecodeError:
+            raise PointelError("it is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        start, separator, header = _find_header(lines, meanings, required)
+        return TableText(lines, start, separator, header, _column_indices(header, meanings, start))
 
 
 def read_table(
@@ -30,20 +72,14 @@ def read_table(
     Returns:
         For each row, the wanted columns that the header has, and its number under "line".
     """
-    meanings = {plain(each): name for name, others in columns.items() for each in [name, *others]}
-    with opening(path) as file:
-        try:
-            lines = io.StringIO(file.read_text(encoding="utf-8-sig")).readlines()
-        except UnicodeDecodeError:
-            raise PointelError("it is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-        start, separator, header = _find_header(lines, meanings, required)
-        indices = _column_indices(header, meanings, start)
+    lines, start, separator, header, indices = text = read_table_text(path, columns, required)
+    with opening(path):
         if keep_others:
             others = [index for index in range(len(header)) if index not in indices.values()]
             indices |= {OTHER + header[index]: index for index in reversed(others)}
             indices = dict(sorted(indices.items(), key=lambda pair: pair[1]))
         rows = []
-        for line, cells in _rows(lines, start, separator):
+        for line, _, cells in text.rows():
             if cells == header or _is_comment(lines[line - 1], cells, indices, required):
                 continue
             if any(cells[len(header) :]):
@@ -100,19 +136,6 @@ def _column_indices(header: list[str], meanings: Mapping[str, str], line: int) -
 
 def _reader(lines: list[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _rows(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the number of its first line."""
-    number = start + 1
-    # The added line is swallowed only if a quote is left open.
-    for cells in _reader([*lines[start:], "\n", "\n"], separator):
-        height = 1 + sum(cell.count("\n") for cell in cells)
-        if number + height > len(lines) + 2 and height > 1:
-            raise PointelError(f"line {number} opens a quote that never closes. Close it.")
-        if any(cells := [cell.strip() for cell in cells]):
-            yield number, cells
-        number += height
 
 
 def _is_comment(

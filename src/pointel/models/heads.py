@@ -1,8 +1,9 @@
 """An encoder with the head for a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from pointel.config import Parts
 from pointel.errors import PointelError
 from pointel.models.base import Encoder
+from pointel.models.novelty import Novelty, evened
 from pointel.models.regressor import Regressor
 
 
@@ -40,19 +42,41 @@ def output_adapter(encoder: Encoder) -> nn.Sequential:
     )
 
 
+class Judgement(NamedTuple):
+    """Logits [B, classes], novelty [B], above 1 for an unknown shape, and features [B, D]."""
+
+    logits: Tensor
+    novelty: Tensor
+    features: Tensor
+
+
 class Classifier(nn.Module):
-    """Prepared points [B, N, C] -> logits [B, classes]."""
+    """Prepared points [B, N, C] -> logits [B, classes].
+
+    Attributes:
+        novelty: tells shapes of no class. `train` adds it at the end, as does loading its weights.
+    """
 
     def __init__(self, encoder: Encoder, head: nn.Module) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
+        self.novelty: Novelty | None = None
+        self.register_load_state_dict_pre_hook(_add_novelty)
 
-    def forward(self, points: Tensor) -> Tensor:
-        return self.logits_of(self.encoder.votes(points))
+    def forward(self, points: Tensor, features: Tensor | None = None) -> Tensor:
+        return self.judge(points, features).logits
 
-    def logits_of(self, votes: Tensor) -> Tensor:
-        """The mean, over views, of the head's logits for features [B, V, num_features]."""
-        return self.head(votes.flatten(0, 1)).unflatten(0, votes.shape[:2]).mean(1)
+    def judge(self, points: Tensor, features: Tensor | None = None) -> Judgement:
+        """`features` spare a frozen encoder its work, if they are at hand."""
+        votes = self.encoder.votes(points) if features is None else features[:, None]
+        logits = self.head(votes.flatten(0, 1)).unflatten(0, votes.shape[:2]).mean(1)
+        features = votes.mean(1)
+        if self.training and features.requires_grad:
+            self.novelty = None  # it was fitted to features that are about to change
+        if self.novelty is None or self.training:
+            return Judgement(logits, torch.zeros_like(logits[:, 0]), features)
+        novelty = self.novelty(features, points)
+        return Judgement(evened(logits, novelty), novelty, features)
 
     @torch.no_grad()
     def scale_logits(self, factor: float) -> None:
@@ -60,6 +84,24 @@ class Classifier(nn.Module):
         *_, last = (layer for layer in self.head.modules() if isinstance(layer, nn.Linear))
         for value in last.parameters():
             value.mul_(factor)
+
+
+def _add_novelty(network: Classifier, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
+    if network.novelty is None and (offsets := state.get(f"{prefix}novelty.offsets")) is not None:
+        device = next(network.head.parameters()).device
+        network.novelty = Novelty(network.encoder.feature_groups, len(offsets)).to(device)
+
+
+class Judge(nn.Module):
+    """A classifier's whole `Judgement` as one array [B, classes + 1 + D], for batched inference."""
+
+    def __init__(self, network: Classifier) -> None:
+        super().__init__()
+        self.network, self.encoder = network, network.encoder
+
+    def forward(self, points: Tensor, features: Tensor | None = None) -> Tensor:
+        logits, novelty, features = self.network.judge(points, features)
+        return torch.cat([logits, novelty[:, None], features], 1)
 
 
 class Segmenter(nn.Module, ABC):

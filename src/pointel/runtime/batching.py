@@ -12,11 +12,12 @@ from torch import nn
 
 from pointel.data.cache import Cache
 from pointel.models.base import Encoder
-from pointel.models.heads import Classifier, Segmenter
+from pointel.models.heads import Classifier, Judge, Segmenter
 from pointel.runtime.distributed import World
 from pointel.runtime.feature_cache import MEMORIES, FeatureCache
 from pointel.runtime.threads import sharing_cpus
 from pointel.utils.allocator import keeping_freed_memory
+from pointel.utils.arrays import in_blocks
 from pointel.utils.logging import progress_bar
 from pointel.utils.tensors import to_device
 
@@ -50,8 +51,8 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 @sharing_cpus
 def infer(module: nn.Module, points: np.ndarray, *extras: np.ndarray) -> np.ndarray:
     """float32 outputs for prepared points [B, N, C], B > 0, in batches that suit the device."""
-    if isinstance(module, Classifier) and module.encoder.is_frozen:
-        return _in_batches(module.head, infer(module.encoder, points), at_once=_SHAPES_IN_JOB)
+    if isinstance(module, Classifier | Judge) and module.encoder.is_frozen:
+        return _in_batches(module, points, infer(module.encoder, points), at_once=_SHAPES_IN_JOB)
     if isinstance(module, Encoder) and (memory := MEMORIES.get(module)):
         return memory.features(module, points, partial(_in_batches, module))
     return _in_batches(module, points, *extras)
@@ -93,9 +94,11 @@ def infer_rows(
     run: Callable[..., np.ndarray] = partial(infer, module)
     if isinstance(module, Encoder) and module.is_frozen and module.num_views > 1:
         run = FeatureCache(module, run, cache)
-    elif isinstance(module, Classifier) and module.encoder.is_frozen:
+    elif isinstance(module, Classifier | Judge) and module.encoder.is_frozen:
         features = infer_rows(module.encoder, cache, rows, world=world)
-        return _in_batches(module.head, features, at_once=_SHAPES_IN_JOB)
+        blocks = zip(*(in_blocks(each, _SHAPES_IN_JOB) for each in (rows, features)))
+        judge = partial(_in_batches, module, at_once=_SHAPES_IN_JOB)
+        return np.concatenate([judge(cache.take(some), own) for some, own in blocks])
     starts = range(0, len(rows), _SHAPES_IN_JOB)
     is_slow = not module.training and any(getattr(m, "num_views", 1) > 1 for m in module.modules())
     with progress_bar("Looking at shapes", is_slow) as show:

@@ -26,7 +26,7 @@ from pointel.tasks import build_network
 from pointel.utils.fs import write_text, writing
 from pointel.utils.logging import abridged, first_line, logger
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUILTIN = WEIGHTS  # the packaged encoder's run
 PAGE_START = "<!doctype html><!-- written by pointel -->"
 _RESTORE = "restore it from a copy, or train again with --overwrite"
@@ -54,6 +54,8 @@ class RunFolder:
         self.splits = path / "splits.json"
         self.image_model = path / "image-model.safetensors"
         self.outputs = path / "test-outputs.safetensors"
+        self.predictions = path / "unlabelled-predictions.csv"
+        self.suspects = path / "suspect-labels.csv"
         self.report = path / "report.html"
         self.tensorboard = path / "tensorboard"
         self.replaced = path / "replaced-run"
@@ -65,6 +67,8 @@ class RunFolder:
             self.splits,
             self.image_model,
             self.outputs,
+            self.predictions,
+            self.suspects,
         ]
 
     @classmethod
@@ -88,11 +92,7 @@ class RunFolder:
     @property
     def has_report(self) -> bool:
         """The name is a common one, so a report.html may be the user's own file."""
-        try:
-            with self.report.open("rb") as file:
-                return file.read(len(PAGE_START)) == PAGE_START.encode()
-        except OSError:
-            return False
+        return is_own_page(self.report)
 
     def check_free(self, overwrite: bool) -> None:
         """Refuses a folder in which starting a run would destroy something."""
@@ -263,6 +263,14 @@ class RunFolder:
             return "format_version" in _read_json(self.config)
         except PointelError:
             return (self.path / ".lock").exists() and self.splits.exists()
+
+
+def is_own_page(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(PAGE_START)) == PAGE_START.encode()
+    except OSError:
+        return False
 
 
 def require_loadable(config: ModelConfig, network: Network, out: Path) -> None:

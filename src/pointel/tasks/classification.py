@@ -1,13 +1,13 @@
 """One label for each shape."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import EvalSettings, ModelConfig, TrainSettings
@@ -18,7 +18,7 @@ from pointel.data.transforms import augment_points
 from pointel.errors import PointelError
 from pointel.models import ModelSpec
 from pointel.models.base import Encoder
-from pointel.models.heads import Classifier, narrowing_head
+from pointel.models.heads import Classifier, Judge, narrowing_head
 from pointel.models.kernel_head import KernelHead
 from pointel.tasks.balance import class_weights, round_robin
 from pointel.tasks.base import (
@@ -35,10 +35,13 @@ from pointel.tasks.base import (
 )
 from pointel.tasks.calibration import fit_inverse_temperature
 from pointel.tasks.class_decoder import ClassDecoder
+from pointel.tasks.decoder import Row
+from pointel.tasks.doubt import add_novelty, formless_count, predicted_rows, suspect_labels
 from pointel.tasks.few_labels import class_solver, folds_of, solve_classes
-from pointel.tasks.frozen import Embed, learns_from_unlabelled
-from pointel.tasks.learner import Solution, SupervisedLearner, labelled_splits
+from pointel.tasks.frozen import Embed, Examples, gather_examples, learns_from_unlabelled
+from pointel.tasks.learner import InTime, Solution, SupervisedLearner, Tables, labelled_splits
 from pointel.tasks.metrics import class_scores, head_scores, top_class, wilson_interval
+from pointel.tasks.novelty import MOST_SUPPORT
 from pointel.tasks.registry import register_task, task_of
 from pointel.tasks.score_text import class_details, class_summary
 from pointel.utils.logging import abridged, logger
@@ -116,13 +119,8 @@ class Classification(Task):
         copies: bool = False,
     ) -> list[np.ndarray]:
         """Each shape's logits, followed by its features."""
-        if network.encoder.is_frozen:  # whose features `infer` may have kept
-            features = infer(network.encoder, dataset.cache, rows)
-            with torch.no_grad():
-                device = next(network.head.parameters()).device
-                logits = network.head(torch.from_numpy(features).to(device)).cpu().numpy()
-            return list(np.hstack([logits, features]))
-        return list(infer(_LogitsAndFeatures(network), dataset.cache, rows))
+        judged = infer(Judge(network), dataset.cache, rows)
+        return list(np.delete(judged, len(self.config.classes), 1))
 
     def summarise(self, observations: Sequence[np.ndarray], labels: Labels) -> EvalResult:
         classes, targets = self.config.classes, self._targets(labels)
@@ -211,6 +209,18 @@ class ClassLearner(SupervisedLearner):
             self.config = self.config.model_copy(update={"kernel_head": True})
             self.task = task_of(self.config)
             self.network = self.task.with_head(self.network.encoder)  # type: ignore[assignment]
+        self.suspects: list[Row] = []
+        # A slow encoder shows its novelty few shapes. Without a time limit, a quick one shows all.
+        encoder, least = self.network.encoder, 3 * len(dataset.classes)
+        is_unhurried = encoder.num_views == 1 and not settings.minutes
+        most = len(self.rows) if is_unhurried else max(MOST_SUPPORT // encoder.num_views, least)
+        self._shown = (
+            round_robin(self.rows, dataset.labels)[:most],
+            round_robin(splits.val, dataset.labels)[:most],
+        )
+        if not encoder.is_frozen:
+            shown = sum(map(len, self._shown)) + formless_count(encoder)
+            self.scored_shapes = len(splits.val), len(splits.test) + shown
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -245,16 +255,26 @@ class ClassLearner(SupervisedLearner):
     def solve_head(
         self, infer: Infer, within_time: Callable[[Embed, np.ndarray], np.ndarray]
     ) -> Solution:
-        return solve_classes(self, infer, within_time)
+        solution, examples = solve_classes(self, infer, within_time)
+        self._learn_doubt(examples, infer)
+        return solution
 
+    def finish(self, infer: Infer) -> None:
+        encoder, dataset, (known, unseen) = self.network.encoder, self.dataset, self._shown
+        examples = gather_examples(encoder, dataset, known, known[:0], infer)
+        features = examples.features[:0]
+        if len(unseen):
+            features = torch.from_numpy(infer(encoder, dataset.cache, unseen))
+        self._learn_doubt(examples, infer, features)
 
-class _LogitsAndFeatures(nn.Module):
-    """[B, classes + num_features], from one pass of the encoder."""
+    def _learn_doubt(self, examples: Examples, infer: Infer, unseen: Tensor | None = None) -> None:
+        held_out = add_novelty(self.network, self.dataset, examples, infer, unseen)
+        self.suspects = suspect_labels(self.dataset, examples.rows, held_out)
 
-    def __init__(self, network: Classifier) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, points: Tensor) -> Tensor:
-        votes = self.network.encoder.votes(points)
-        return torch.cat([self.network.logits_of(votes), votes.mean(1)], 1)
+    def tables(self, infer: Callable[..., np.ndarray], in_time: InTime) -> Tables:
+        unlabelled, decoder = np.flatnonzero(self.dataset.labels < 0), ClassDecoder(self.config)
+        predict = partial(predicted_rows, decoder, self.network, self.dataset, infer=infer)
+        found = [pair for batch in in_time(predict, unlabelled) for pair in batch]
+        if len(found) < len(unlabelled):
+            logger.info(f"There was time to predict {len(found):,} of the unlabelled shapes")
+        return Tables(self.suspects, [row for _, row in sorted(found, key=lambda pair: -pair[0])])

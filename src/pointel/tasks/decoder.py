@@ -62,7 +62,7 @@ class Decoder(ABC):
             then given the shapes, and predictions are saved with `write_fields`, not as a table.
         batch_size: The most shapes that `decode` is given at once.
         marker_field: A field of every file that `write_fields` writes, which may thus be replaced.
-        output_name: What an exported graph calls the network's output.
+        output_names: What an exported graph calls its outputs.
         masked_output: An output value that only says that something is ruled out.
     """
 
@@ -70,7 +70,7 @@ class Decoder(ABC):
     labels_points: ClassVar[bool] = False
     batch_size: ClassVar[int] = 256
     marker_field: ClassVar[str] = "confidence"
-    output_name: ClassVar[str] = "logits"
+    output_names: ClassVar[Sequence[str]] = ("logits",)
     masked_output: ClassVar[float | None] = None
 
     def __init__(self, config: ModelConfig) -> None:
@@ -90,6 +90,14 @@ class Decoder(ABC):
         category: str | None,
     ) -> Sequence[BasePrediction]:
         """A prediction for each input. `infer(module, points, *extras)` runs a module on arrays."""
+
+    def doubt(self, prediction: Any) -> float:
+        """From 0 to 1: how much a label for this shape would add to what the model knows."""
+        return 1.0
+
+    def guess(self, prediction: Any) -> str | None:
+        """What a label table would say of the shape, if the prediction is worth offering."""
+        return None
 
     def point_fields(self, prediction: Any) -> dict[str, Any]:
         """What a written file says of a shape's points: by key, one value for all or one for each.
@@ -112,6 +120,10 @@ class Decoder(ABC):
 
     def csv(self, rows: list[Row]) -> str:
         return as_csv(rows, columns_for(rows, self.columns))
+
+    def exported(self, network: Any) -> Any:
+        """The module to export. It returns a tuple if there are several `output_names`."""
+        return network
 
     def export_inputs(self, count: int) -> dict[str, np.ndarray]:
         """Examples of the network's inputs besides the points, for `count` shapes."""

@@ -14,7 +14,7 @@ from pointel.models.kernel_head import KernelHead
 from pointel.tasks.balance import class_weights, round_robin
 from pointel.tasks.base import Infer
 from pointel.tasks.class_head import ClassHeadSolver
-from pointel.tasks.frozen import Embed, gather_examples
+from pointel.tasks.frozen import Embed, Examples, gather_examples
 from pointel.tasks.learner import Solution, SupervisedLearner
 from pointel.utils.logging import abridged, logger
 
@@ -59,7 +59,7 @@ def folds_of(solver: ClassHeadSolver, asked: int | None, has_test: bool = False)
 
 def solve_classes(
     learner: SupervisedLearner, infer: Infer, within_time: Callable[[Embed, np.ndarray], np.ndarray]
-) -> Solution:
+) -> tuple[Solution, Examples]:
     """Gives the learner's network a head that all its labels have trained."""
     dataset, settings, (train, val, test) = learner.dataset, learner.settings, learner.splits
     labelled, groups = np.concatenate([train, val]), row_groups(dataset)
@@ -88,7 +88,7 @@ def solve_classes(
     findings = _findings(solver, dataset) | {"balance": settings.balance, "seed": settings.seed}
     if not (is_scored := folds >= 0).any():
         logger.info("There is no estimate of the accuracy, as no class has a shape to spare")
-        return Solution({}, findings, None)
+        return Solution({}, findings, None), solver.examples
     if single := set(dataset.labels[rows].tolist()) - set(dataset.labels[rows[is_scored]].tolist()):
         names = abridged([dataset.classes[label] for label in sorted(single)])
         logger.info(f"Not cross-validated, as they have no shape or group to spare: {names}")
@@ -98,11 +98,12 @@ def solve_classes(
     result = learner.task.summarise(observations, [dataset.entries[r].label for r in rows[scored]])
     scores = {"val_accuracy": result.scores["accuracy"]}
     if len(test) and not settings.folds:  # the folds served only to calibrate
-        return Solution(scores, findings, None)
+        return Solution(scores, findings, None), solver.examples
     positions = np.array([position[row] for row in rows[scored].tolist()])
     # Few labels may not fill every fold, and many need not be scored in every one.
     count = FOLDS if len(scored) >= _ENOUGH_TO_ESTIMATE and not settings.folds else folds.max() + 1
-    return Solution(scores, findings, learner.task.as_estimate(result, positions, int(count)))
+    estimate = learner.task.as_estimate(result, positions, int(count))
+    return Solution(scores, findings, estimate), solver.examples
 
 
 def _findings(solver: ClassHeadSolver, dataset: Dataset) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from pointel.data.splits import Splits, make_splits, with_groups
 from pointel.errors import PointelError
 from pointel.models import model_spec
 from pointel.tasks.base import EvalResult, Infer
+from pointel.tasks.decoder import Row
 from pointel.tasks.frozen import Embed
 from pointel.tasks.registry import build_network, task_of
 from pointel.utils.logging import logger
@@ -33,6 +34,17 @@ class Solution(NamedTuple):
     scores: dict[str, float]
     findings: dict[str, Any]
     cross_validated: EvalResult | None
+
+
+class Tables(NamedTuple):
+    """Rows for a run's CSV files: the labels that look wrong, and the unlabelled shapes."""
+
+    suspects: Sequence[Row] = ()
+    predictions: Sequence[Row] = ()
+
+
+# Does the work for as many of the rows as there is time for, in batches.
+InTime = Callable[[Callable[[np.ndarray], Any], np.ndarray], list[Any]]
 
 
 class Learner(nn.Module, ABC):
@@ -97,9 +109,16 @@ class Learner(nn.Module, ABC):
     def calibrate(self, chosen: Mapping[str, float]) -> None:
         """Called once on the kept weights, with their row of the history."""
 
+    def finish(self, infer: Infer) -> None:
+        """Fits what needs the final weights. Called once after `calibrate`, and not for a fold."""
+
     def test(self, infer: Infer) -> EvalResult | None:
-        """Called once, after `calibrate`."""
+        """Called once, after `finish`."""
         return None
+
+    def tables(self, infer: Callable[..., np.ndarray], in_time: InTime) -> Tables:
+        """What to save beside the run. The main process alone is asked, after `test`."""
+        return Tables()
 
 
 class SupervisedLearner(Learner):

@@ -106,6 +106,9 @@ class PartDecoder(Decoder):
             {name: count for name, count in zip(names, counts) if count},
         )
 
+    def doubt(self, prediction: PartPrediction) -> float:
+        return 1 - float(prediction.confidence[prediction.confidence > 0].mean())
+
     def point_fields(self, prediction: PartPrediction | None) -> dict[str, Any]:
         if prediction is None:
             return {"label": np.int64(self.parts.labelling.unlabelled), "confidence": np.float32(0)}

@@ -48,7 +48,7 @@ def short(value: float) -> str:
 
 class ValueDecoder(Decoder):
     columns = "file", "value", "low", "high"
-    output_name = "value"
+    output_names = ("value",)
     marker_field = "value_low"
 
     def decode(

@@ -17,7 +17,7 @@ from pointel.utils.logging import logger
 
 _LEAVE_THEM = "leave the model and its inputs to --init"
 _FROM_BUILTIN: dict[str, dict[str, Any]] = {"classify": {"learning_rate": 3e-3}}
-_OF_THE_HEAD = "head.", "sharpness"
+_OF_THE_HEAD = "head.", "novelty.", "sharpness"
 
 
 def inherited_settings(init: Path, given: Mapping[str, Any], task: str) -> dict[str, Any]:

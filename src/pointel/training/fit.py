@@ -22,11 +22,11 @@ from pointel.inference.model import Model
 from pointel.models.backbones.backbone import load_trained, trained_weights
 from pointel.reporting.budget import ReportBudget
 from pointel.reporting.run_report import report_after_training
-from pointel.runtime.batching import infer_rows
+from pointel.runtime.batching import infer, infer_rows
 from pointel.runtime.distributed import World
 from pointel.runtime.run_dir import RunFolder, RunMetadata
 from pointel.runtime.threads import sharing_cpus
-from pointel.runtime.time_budget import TimeBudget
+from pointel.runtime.time_budget import TimeBudget, in_rounds
 from pointel.tasks import task_of, task_type
 from pointel.tasks.base import EvalResult
 from pointel.tasks.learner import Learner
@@ -38,6 +38,8 @@ from pointel.training.progress import require_tensorboard
 from pointel.training.resolve import asked_settings, resolve_settings, saved_settings
 from pointel.training.trainer import Trainer
 from pointel.utils.allocator import keeping_freed_memory
+from pointel.utils.csv import as_csv
+from pointel.utils.fs import write_text
 from pointel.utils.logging import abridged, logger
 
 
@@ -176,7 +178,28 @@ class _Run:
         metrics["test"] = tested and tested.scores
         if tested:
             world.on_main_process(lambda: folder.write_outputs(tested.outputs))
+        world.on_main_process(self._write_tables)
         world.on_main_process(lambda: folder.finish(learner.network, metrics))
+
+    def _write_tables(self) -> None:
+        folder, seconds = self.folder, self.budget.left
+        suspects, predictions = self.learner.tables(infer, partial(in_rounds, seconds=seconds))
+        for file, rows in (folder.suspects, suspects), (folder.predictions, predictions):
+            if rows:
+                write_text(file, as_csv(rows, list(dict.fromkeys(k for row in rows for k in row))))
+        if suspects:
+            names = abridged(
+                [
+                    Path(row["file"]).name + f"#{row.get('object')}" * ("object" in row)
+                    for row in suspects
+                ]
+            )
+            logger.info(f"Labels that look wrong: {names}. See {folder.suspects}")
+        if predictions:
+            logger.info(
+                f"Predictions for {len(predictions):,} unlabelled shapes, the most doubtful first, "
+                f"are in {folder.predictions}"
+            )
 
     def _train(self) -> tuple[dict[str, Any], EvalResult | None, EvalResult | None]:
         """The metrics of training, the test, and the cross-validation."""
@@ -192,6 +215,7 @@ class _Run:
         state = trainer.run(budget)
         world.on_main_process(lambda: folder.write_history(state.history))
         learner.calibrate(state.best or {})
+        learner.finish(partial(infer_rows, world=world))
         if budget.minutes and state.step < trainer.steps_in_epoch:
             logger.info(
                 f"{budget.minutes:g} minutes left time for only {state.step} steps: under one epoch"

@@ -11,12 +11,16 @@ _FORMULA = re.compile(r"(?![-+]?[\d.]+$)\s*[-+=@]|[\t\r]")
 
 def as_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
     """A header and the rows. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    return "".join(map(_line, [columns, *([row.get(name) for name in columns] for row in rows)]))
+    lines = [columns, *([row.get(name) for name in columns] for row in rows)]
+    return "".join(csv_line(map(as_text, cells)) for cells in lines)
 
 
-def _line(cells: Iterable[Any]) -> str:
+def as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def csv_line(cells: Iterable[Any], separator: str = ",") -> str:
     text = io.StringIO()
     # The writer quotes the characters of its line terminator, so it must be given both.
-    writer = csv.writer(text, lineterminator="\r\n")
-    writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in cells)
+    csv.writer(text, delimiter=separator, lineterminator="\r\n").writerow(cells)
     return text.getvalue().removesuffix("\r\n") + "\n"

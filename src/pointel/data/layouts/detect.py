@@ -79,12 +79,18 @@ def _list(path: Path, tiles: Tiles | None, target: Target | None) -> Listing:
     return listing
 
 
-def list_files(path: Path) -> list[Entry]:
-    """Every shape at or under `path`, whatever the layout."""
+def list_files(path: Path, ups: dict[Path, io.Axis | None] | None = None) -> list[Entry]:
+    """Every shape at or under `path`, whatever the layout.
+
+    `ups` remembers the up axis of each folder, for a caller that lists many files.
+    """
     if path.is_file() and path.suffix.lower() in hdf5.SUFFIXES:
         return hdf5.list_file(path, path.parent)
     if not path.is_dir():
-        return [Entry(path.name, str(path), up=_benchmark_up(path.parent))]
+        ups = {} if ups is None else ups
+        if path.parent not in ups:
+            ups[path.parent] = _benchmark_up(path.parent)
+        return [Entry(path.name, str(path), up=ups[path.parent])]
     found, up = walk.find(path), _benchmark_up(path)
     entries = [Entry(name, f"{path}/{name}", up=up) for name in found.shapes]
     entries += [entry for name in found.sets for entry in hdf5.list_file(path / name, path)]

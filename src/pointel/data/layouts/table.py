@@ -36,14 +36,18 @@ _MEASUREMENT = re.compile(
 def read_rows(table: Path, objects: str | None = None, numbers: bool = False) -> Rows:
     """Each row's file, line number, and whichever other known columns the table has.
 
-    The column of objects may also be named as their field, `objects`. With `numbers`, the rows
-    have the other columns too, for `with_numbers` to choose from.
+    With `numbers`, the rows have the other columns too, for `with_numbers` to choose from.
     """
+    return read_table(table, table_columns(objects), required=["file"], keep_others=numbers)
+
+
+def table_columns(objects: str | None) -> dict[str, tuple[str, ...]]:
+    """The spellings of each column. That of the objects may be named as their field, `objects`."""
     columns: dict[str, tuple[str, ...]] = dict(_COLUMNS)
     taken = {plain(each) for name, others in columns.items() for each in (name, *others)}
     if objects and plain(objects) not in taken:
         columns["object"] += (objects,)
-    return read_table(table, columns, required=["file"], keep_others=numbers)
+    return columns
 
 
 def list_table(table: Path, tiles: Tiles | None = None, target: Target | None = None) -> Listing:
@@ -55,9 +59,16 @@ def list_table(table: Path, tiles: Tiles | None = None, target: Target | None = 
 
 
 def table_entries(
-    table: Path, rows: Rows, locator: Locator, tiles: Tiles | None = None
+    table: Path,
+    rows: Rows,
+    locator: Locator,
+    tiles: Tiles | None = None,
+    lines: dict[str, int] | None = None,
 ) -> list[Entry]:
-    """One entry for each file or object in `rows`, by name. Refuses rows that contradict others."""
+    """One entry for each file or object in `rows`, by name. Refuses rows that contradict others.
+
+    `lines` is given the line number of each entry, by its name.
+    """
     entries: dict[str, Entry] = {}
     group_splits = defaultdict(set)
     spellings: dict[str, str] = {}
@@ -97,6 +108,8 @@ def table_entries(
                 f"{where}: {name} is listed before, with another label, split or group; keep one "
                 f"row for each {'object' if tiles else 'file'}"
             )
+        if lines is not None:
+            lines[name] = int(row["line"])
         if entry.group and entry.split:
             group_splits[entry.group].add(entry.split)
             if len(splits := group_splits[entry.group]) > 1:

@@ -13,7 +13,6 @@ import pointel
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.base import Encoder
-from pointel.runtime.batching import infer
 from pointel.tasks.decoder import Decoder
 from pointel.utils.fs import replacing
 from pointel.utils.logging import first_line
@@ -24,7 +23,7 @@ _TOLERANCE, _TOLERANCE_OF_VIEWS = 1e-3, 2e-2
 
 
 class ExportInfo(TypedDict):
-    """The file, its inputs' and output's names, and its relative difference from pointel."""
+    """The file, its inputs' and first output's names, and its relative difference from pointel."""
 
     out: str
     inputs: list[str]
@@ -38,7 +37,7 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
         raise PointelError(f"{out}: an export is one ONNX file; end its name in .onnx")
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise PointelError("export needs its packages: pip install onnx onnxscript onnxruntime")
-    from pointel.inference.onnx.graph import batched_graph
+    from pointel.inference.onnx.graph import as_outputs, batched_graph
 
     decoder = None if embedding else model.task.decoder
     network = copy.deepcopy(model.network if decoder else model.network.encoder).cpu().eval()
@@ -48,16 +47,19 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
     inputs = {"points": _examples(model)} | (
         decoder.export_inputs(sum(_BATCHES)) if decoder else {}
     )
-    output = decoder.output_name if decoder else "embedding"
+    outputs = decoder.output_names if decoder else ["embedding"]
+    network = decoder.exported(network) if decoder else network
+    tensors = {name: torch.from_numpy(values) for name, values in inputs.items()}
     try:
-        graph = batched_graph(network, {k: torch.from_numpy(v) for k, v in inputs.items()}, output)
+        graph = batched_graph(network, tensors, outputs)
     except torch.onnx.OnnxExporterError as error:
         cause = first_line(error.__cause__ or error)
         raise PointelError(f"{model.config.model}: torch cannot export it ({cause})") from None
     for key, value in _metadata(model, decoder).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
     content = graph.SerializeToString()
-    expected = infer(network, *inputs.values())
+    with torch.no_grad():
+        expected = _side_by_side([each.numpy() for each in as_outputs(network(*tensors.values()))])
     difference = _difference(content, inputs, expected, decoder.masked_output if decoder else None)
     if not difference <= (_TOLERANCE_OF_VIEWS if model.config.image_model else _TOLERANCE):
         raise PointelError(
@@ -66,7 +68,7 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
         )
     with replacing(out) as file:
         file.write(content)
-    return {"out": str(out), "inputs": list(inputs), "output": output, "difference": difference}
+    return {"out": str(out), "inputs": list(inputs), "output": outputs[0], "difference": difference}
 
 
 def _examples(model: Model) -> np.ndarray:
@@ -92,6 +94,11 @@ def _metadata(model: Model, decoder: Decoder | None) -> dict[str, Any]:
     }
 
 
+def _side_by_side(outputs: list[np.ndarray]) -> np.ndarray:
+    """[B, all the numbers of one shape]."""
+    return np.hstack([each.reshape(len(each), -1) for each in outputs])
+
+
 def _difference(
     content: bytes, inputs: dict[str, np.ndarray], expected: np.ndarray, masked: float | None
 ) -> float:
@@ -102,8 +109,9 @@ def _difference(
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     batches = zip(*(np.split(values, _BATCHES[:1]) for values in inputs.values()))
-    found = np.concatenate([session.run(None, dict(zip(inputs, each)))[0] for each in batches])
+    results = (session.run(None, dict(zip(inputs, each))) for each in batches)
+    found = np.concatenate(list(map(_side_by_side, results)))
     sizes = np.where(expected == masked, 0, expected)
-    gaps, sizes = (np.linalg.norm(a.reshape(len(a), -1), axis=1) for a in (found - expected, sizes))
+    gaps, sizes = (np.linalg.norm(a, axis=1) for a in (found - expected, sizes))
     # An output of one number may lie near 0 by chance.
     return float((gaps / sizes.clip(sizes.mean() + 1e-12)).max())

@@ -43,11 +43,17 @@ class _OneShape(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.network(*(each[None] for each in inputs))[0]
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
+        return [each[0] for each in as_outputs(self.network(*(each[None] for each in inputs)))]
 
 
-def batched_graph(network: nn.Module, example: dict[str, Tensor], output: str) -> onnx.ModelProto:
+def as_outputs(result: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
+    return [result] if isinstance(result, Tensor) else result
+
+
+def batched_graph(
+    network: nn.Module, example: dict[str, Tensor], outputs: Sequence[str]
+) -> onnx.ModelProto:
     """`example` has the network's named inputs, for a batch."""
     with (
         quietened("torch.onnx", "onnxscript"),
@@ -58,7 +64,7 @@ def batched_graph(network: nn.Module, example: dict[str, Tensor], output: str) -
             _OneShape(network).eval(),
             tuple(batch[0].clone() for batch in example.values()),
             input_names=[f"one_{name}" for name in example],
-            output_names=[f"one_{output}"],
+            output_names=[f"one_{name}" for name in outputs],
             opset_version=op.version,
             dynamo=True,
             custom_translation_table={traced_farthest_points(): _farthest_points},
@@ -69,13 +75,10 @@ def batched_graph(network: nn.Module, example: dict[str, Tensor], output: str) -
     body = model.graph
     _forget_sources(body.node)
     del body.metadata_props[:]
-    scan = helper.make_node(
-        "Scan", list(example), [output], body=body, num_scan_inputs=len(example)
-    )
+    scan = helper.make_node("Scan", list(example), outputs, body=body, num_scan_inputs=len(example))
     inputs = list(map(_with_batch, body.input, example))
-    model.graph.CopyFrom(
-        helper.make_graph([scan], "pointel", inputs, [_with_batch(body.output[0], output)])
-    )
+    results = list(map(_with_batch, body.output, outputs))
+    model.graph.CopyFrom(helper.make_graph([scan], "pointel", inputs, results))
     return model
 
 

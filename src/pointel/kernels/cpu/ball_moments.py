@@ -1,12 +1,22 @@
 """Weighted moments of the points in balls about centres, without a matrix of distances."""
 
 import numpy as np
+from torch import Tensor
 
+from pointel.kernels.cpu.parallel import as_array, parallel_for
 from pointel.kernels.cpu.simd import LANES, fill, if_greater, kernel, load, load_one, store
 
 
+def ball_moments(centres: Tensor, terms: Tensor, squared_radii: Tensor) -> Tensor:
+    """The sums that `_fill` describes."""
+    sums = terms.new_empty(*squared_radii.shape, 10, centres.shape[2])
+    arrays = [as_array(each) for each in (centres, terms, squared_radii, sums)]
+    parallel_for(lambda _, some: _fill(*(each[some] for each in arrays)), len(sums))
+    return sums
+
+
 @kernel
-def ball_moments(
+def _fill(
     centres: np.ndarray, terms: np.ndarray, squared_radii: np.ndarray, sums: np.ndarray
 ) -> None:
     """Fill sums [B, S, 10, M] from centres [B, 3, M], terms [B, N, 13] and radii [B, S].

@@ -1,7 +1,6 @@
 """`builtin`: a pretrained ViPFormer and hand-made descriptors, side by side and frozen."""
 
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Self
 
 import torch
@@ -16,7 +15,7 @@ from pointel.models.builtin.frames import box_frame, upright_frame
 from pointel.models.builtin.surface import local_shape, surface_of
 from pointel.models.vipformer.encoder import PointBranch
 
-STATISTICS = Path(__file__).parent / "statistics.safetensors"
+STATISTICS = "statistics.safetensors"  # beside the weights
 DESCRIPTORS = (
     FeatureGroup("proportions", 23),
     FeatureGroup("layout", 171),
@@ -120,17 +119,15 @@ class Builtin(Encoder):
 
     def load_packaged(self) -> None:
         """Takes the weights and the statistics that this release ships."""
-        stored, statistics = load_file(WEIGHTS / "model.safetensors"), load_file(STATISTICS)
+        stored, statistics = (load_file(WEIGHTS / n) for n in ("model.safetensors", STATISTICS))
         own = {k.removeprefix("encoder."): v for k, v in stored.items() if k.startswith("encoder.")}
         self.network.load_state_dict(own)
-        # Pretraining's first layer after the encoder is a BatchNorm, which has measured its output.
-        learned = stored["adapter.0.running_mean"].float(), stored["adapter.0.running_var"].float()
         means, scales = [], []
         for group in self._groups:
             if group in _SIZES:
                 mean, variance = torch.zeros(group.width), torch.full((group.width,), 0.5)
             else:
-                mean, variance = statistics[group.name] if group in DESCRIPTORS else learned
+                mean, variance = statistics[group.name]
             spread = variance.sqrt()
             scale = (spread + 0.1 * spread.mean()).rsqrt()
             means.append(mean)

@@ -129,13 +129,8 @@ def _ball_moments(surface: Surface, radii: Tensor) -> Tensor:
     terms = [torch.ones_like(x), x, y, z, x * x, y * y, z * z, x * y, x * z, y * z]
     weighted = torch.stack(terms, 1) * surface.weights[:, None]
     if kernels := dispatch.cpu("ball_moments", weighted):
-        from pointel.kernels.cpu.parallel import as_array, parallel_for
-
-        sums = weighted.new_empty(*radii.shape, 10, surface.centres.shape[1])
         rows = torch.cat([surface.points, weighted.mT], 2)
-        arrays = [as_array(each) for each in (surface.centres.mT, rows, radii**2, sums)]
-        parallel_for(lambda _, some: kernels.ball_moments(*(a[some] for a in arrays)), len(sums))
-        return sums
+        return kernels.ball_moments(surface.centres.mT, rows, radii**2)
     squared = squared_distances(surface.points, surface.centres)
     fading = ((1 - squared / r[:, None, None] ** 2).relu().square() for r in radii.unbind(1))
     return torch.stack([weighted @ each for each in fading], 1)

@@ -5,8 +5,10 @@ from pathlib import Path
 import cyclopts
 
 from pointel import models
-from pointel.config import PretrainSettings, validated
+from pointel.config import PretrainSettings, UseSettings, validated
 from pointel.errors import PointelError
+from pointel.models.builtin.config import BuiltinConfig
+from pointel.models.builtin.encoder import STATISTICS, Builtin
 from pointel.runtime.checkpoint import write_tensors
 from pointel.runtime.distributed import World
 from pointel.runtime.run_dir import BUILTIN, RunFolder, RunMetadata
@@ -14,13 +16,14 @@ from pointel.runtime.time_budget import TimeBudget
 from pointel.training.builtin.corpus import load_corpus
 from pointel.training.builtin.learner import BuiltinLearner
 from pointel.training.builtin.recipe import Recipe
+from pointel.training.builtin.statistics import feature_statistics
 from pointel.training.distill import student_settings
 from pointel.training.trainer import Trainer
 from pointel.utils.fs import write_text
 
 
 def rebuild(recipe: Recipe, work: Path, out: Path) -> None:
-    """Trains in `work`, and writes a run folder's two essential files to `out`."""
+    """Trains in `work`, and writes the weights, their config and statistics to `out`."""
     settings = validated(models.with_architectures(PretrainSettings), recipe.settings)
     config = models.model_config(student_settings(settings), "pretrain").model_copy(
         update={"objective": settings.objective, "teacher": settings.teacher}
@@ -39,6 +42,9 @@ def rebuild(recipe: Recipe, work: Path, out: Path) -> None:
     weights = learner.network.state_dict()
     write_tensors(shipped.weights, {k: v.half() if v.ndim > 1 else v for k, v in weights.items()})
     write_text(shipped.config, run.config.read_text("utf-8"))
+    whole = Builtin(BuiltinConfig(network=learner.network.encoder.size))
+    whole.network = shipped.read_network(UseSettings(precision="float32"))[1].encoder.eval()
+    write_tensors(out / STATISTICS, feature_statistics(whole, recipe.designs_in_shard))
 
 
 def main(work: Path = Path("build/builtin"), out: Path = BUILTIN) -> None:
@@ -46,7 +52,7 @@ def main(work: Path = Path("build/builtin"), out: Path = BUILTIN) -> None:
 
     Args:
         work: the folder for the generated shapes and the checkpoint.
-        out: the folder for config.json and model.safetensors.
+        out: the folder for the files that the package ships.
     """
     rebuild(Recipe(), work, out)
 

@@ -19,7 +19,7 @@ _SETTINGS = {
     "stretch": 1.08,
     "batch_size": 64,
     "epochs": 20,
-    "learning_rate": 7e-3,
+    "learning_rate": 6e-3,
     "weight_decay": 0.1,
 }
 
@@ -27,7 +27,7 @@ _SETTINGS = {
 class Recipe(Strict):
     settings: dict[str, Any] = Field(default_factory=_SETTINGS.copy)
     """The network's sizes, the optimiser and the schedule, as `pointel pretrain` names them."""
-    shards: Count = 13
+    shards: Count = 16
     designs_in_shard: Count = 1000
     loss_weights: dict[str, Amount] = Field(
         default_factory=lambda: {"imc": 0.15, "teacher": 4, "part": 0.5, "normal": 2}
