@@ -21,7 +21,7 @@ from pointel.utils.logging import logger, progress_bar
 
 MOST_CLUSTERS = 500
 _SAMPLE = 2500  # shapes that are clustered. Each other one joins the likest of them.
-_COMPONENTS = 24, 96  # the fewest to cluster by, and the most to judge the count by
+_COMPONENTS = 24, 96  # the fewest to cluster by, and those to judge the count by
 _ROWS_AT_ONCE = 1024
 
 
@@ -68,8 +68,7 @@ def _assign(
     similarity = Similarity(encoder, dataset, sample, infer_locally, judges_up)
     fewest, most = _COMPONENTS
     if not count:
-        coarse = similarity.coordinates(int(np.clip(len(sample) // 4, 2, most)))
-        count = Hierarchy(coarse).natural_count()
+        count = min(Hierarchy(similarity.coordinates(most)).natural_count(), MOST_CLUSTERS)
     tree = Hierarchy(similarity.coordinates(max(2 * count, min(fewest, len(sample) // 4))))
     found, likest = tree.cut(count), np.zeros(len(rows), int)
     likest[sample] = np.arange(len(sample))

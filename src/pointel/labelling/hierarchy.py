@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 
-_GAP = 0.65  # times the fourth root of the shapes' number: a merge this high joins two kinds
+_GAP = 0.9  # times the fifth root of the shapes' number: a merge this high joins two kinds
 _SPARE = 0.15  # clusters to choose among for each label, beyond those that are needed
 
 
@@ -25,7 +25,7 @@ class Hierarchy:
         return fcluster(self._merges, count, "maxclust_monocrit", monocrit=order).astype(int) - 1
 
     def natural_count(self) -> int:
-        return 1 + int((self._merges[:, 2] > _GAP * len(self.points) ** 0.25).sum())
+        return 1 + int((self._merges[:, 2] > _GAP * len(self.points) ** 0.2).sum())
 
     def typicality(self, clusters: np.ndarray) -> np.ndarray:
         """[n], the cosine of each point with its cluster's mean."""
