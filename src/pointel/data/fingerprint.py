@@ -78,6 +78,21 @@ def fingerprint(shape: Shape, inliers: Inliers, preparation: Preparation) -> np.
     if (ordered[1:] == ordered[:-1]).any():
         distinct = np.unique(keys, return_index=True)[1]
         points, weights = points.take(distinct, 0), weights[distinct]
+    radius, axes, spectrum = power_spectrum(points, weights)
+    return np.array(
+        (
+            len(points) if inliers.areas is None else -len(points),
+            rounding_step(probes, steps) / radius,
+            _inputs(shape, indices, radius, preparation),
+            axes,
+            spectrum,
+        ),
+        FINGERPRINT,
+    )
+
+
+def power_spectrum(points: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The RMS radius, and a fingerprint's `axes` and `spectrum`, of weighted points [N, 3]."""
     blocks = _centred(points, weights)
     covariance = sum((offsets * w) @ offsets.T for offsets, w in blocks)
     radius = np.sqrt(np.trace(covariance)) or 1.0
@@ -86,16 +101,7 @@ def fingerprint(shape: Shape, inliers: Inliers, preparation: Preparation) -> np.
     whitening = (directions / (np.hypot(axes, MIN_THICKNESS) * radius)).T
     moments = sum(_moments(whitening @ offsets, w) for offsets, w in blocks)
     power = _LEGENDRE @ np.square(moments).reshape(-1, len(_FREQUENCIES))
-    return np.array(
-        (
-            len(points) if inliers.areas is None else -len(points),
-            _rounding_step(probes, steps) / radius,
-            _inputs(shape, indices, radius, preparation),
-            axes,
-            np.sqrt(power.clip(0)).ravel(),
-        ),
-        FINGERPRINT,
-    )
+    return radius, axes, np.sqrt(power.clip(0)).ravel()
 
 
 def plane_waves(shape: Shape, prepared: np.ndarray, preparation: Preparation) -> np.ndarray:
@@ -155,7 +161,7 @@ def _moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)).sum(0)
 
 
-def _rounding_step(points: np.ndarray, steps: np.ndarray) -> float:
+def rounding_step(points: np.ndarray, steps: np.ndarray = _STEPS) -> float:
     """The largest of `steps` that all differences between the points are multiples of, or 0."""
     multiples = (points - points[0]).ravel() / steps[:, None]
     fits = np.abs(multiples - np.rint(multiples)).max(1) < 0.05
