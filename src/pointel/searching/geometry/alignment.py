@@ -22,9 +22,11 @@ _SIGNED_PERMUTATIONS = np.array(
 )
 _HANDEDNESS = np.linalg.det(_SIGNED_PERMUTATIONS).round()
 _PROBES, _FEW_PROBES = 192, 64
-_SPREAD = np.arange(1, _PROBES // 2 + 1) * 0.6180339887 % 1  # any first few are spread evenly too
+_CLOUD_PROBES = 512  # a cloud's probes do not favour small features, so it needs more
+_SPREAD = np.arange(1, _PROBES // 2 + 1) * 0.6180339887 % 1  # any first few are spread evenly
 _ANCHORS = 32
 _REFINED = 4
+_REACHES = np.geomspace(0.08, 0.003, 10)  # in radii
 
 
 class Search(NamedTuple):
@@ -68,11 +70,13 @@ def alignments(search: Search, witnesses: list[np.ndarray]) -> Iterator[np.ndarr
             the fixed one. They lie on the small features that tell nearly symmetric poses apart.
     """
     moving, fixed = search.moving, search.fixed
-    probes = np.stack([_spread(moving.samples), _spread(moving.features)], 1).reshape(-1, 3)
+    probes = moving.samples[:_CLOUD_PROBES]
+    if not isinstance(moving, Cloud):
+        probes = np.stack([_spread(moving.samples), _spread(moving.features)], 1).reshape(-1, 3)
     noise = sum(len(s.samples) ** -0.5 for s in (moving, fixed) if isinstance(s, Cloud))
     swaps = np.abs(np.abs(_SIGNED_PERMUTATIONS) @ fixed.axes / (fixed.axes + 1e-9) - 1).max(1)
     swaps[:8] = 0
-    fitting = (swaps < 0.05 + 3 * noise) & (np.sign(search.scale) == _HANDEDNESS)
+    fitting = (swaps < 0.05 + 5 * noise) & (np.sign(search.scale) == _HANDEDNESS)
     starts = _as_poses(_SIGNED_PERMUTATIONS[fitting] * abs(search.scale))
     is_symmetric = len(starts) > 4
     if is_symmetric:
@@ -83,6 +87,7 @@ def alignments(search: Search, witnesses: list[np.ndarray]) -> Iterator[np.ndarr
         yield pose
         if len(witnesses) == known:
             return
+        starts = np.concatenate([starts, pose[None]])
         if is_symmetric:
             starts = np.concatenate([starts, _anchored(search, witnesses[known:][:2])])
 
@@ -145,14 +150,18 @@ def _best(search: Search, poses: np.ndarray, probes: np.ndarray) -> np.ndarray:
         poses = lowest(4 * _REFINED, probes[:16])[0]
     poses, distance = lowest(_REFINED, probes[:_FEW_PROBES])
     if distance > search.precision:
-        poses = _icp(search, poses, probes[:_FEW_PROBES], 3)
-        poses = lowest(1, probes)[0]
-    return _icp(search, poses[:1], probes, 8)[0]
+        poses = _icp(search, poses, probes[:_FEW_PROBES], _REACHES[:4])
+        poses = lowest(1, probes[:_PROBES])[0]
+    return _icp(search, poses[:1], probes, _REACHES)[0]
 
 
-def _icp(search: Search, poses: np.ndarray, probes: np.ndarray, steps: int) -> np.ndarray:
-    """Gauss-Newton steps on the probes' distances to the fixed surface, for all poses at once."""
-    for _ in range(steps):
+def _icp(search: Search, poses: np.ndarray, probes: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    """Gauss-Newton steps on the probes' distances to the fixed surface, for all poses at once.
+
+    On a cloud some probes have no partner, or a wrong plane. So those that lie beyond each step's
+    reach count for little.
+    """
+    for reach in reaches:
         points = moved(probes, poses)
         offsets = search.offsets(points.reshape(-1, 3)).reshape(points.shape)
         distances = lengths(offsets)[..., None]
@@ -163,9 +172,8 @@ def _icp(search: Search, poses: np.ndarray, probes: np.ndarray, steps: int) -> n
         if search.fits_scale:
             columns.append((points * normals).sum(2, keepdims=True))
         jacobian = weighted = np.concatenate(columns, 2)
-        if isinstance(search.fixed, Cloud):  # some points have no partner, or a wrong plane
-            usual = np.median(distances, 1, keepdims=True) + search.precision
-            weighted = jacobian / (1 + np.square(distances / (2 * usual)))
+        if isinstance(search.fixed, Cloud):
+            weighted = jacobian / (1 + np.square(distances / reach)) ** 2
         # The damping holds still what the surface leaves free, such as a turn about its axis.
         hessian = weighted.swapaxes(1, 2) @ jacobian + 1e-3 * np.eye(jacobian.shape[2])
         step = -np.linalg.solve(hessian, weighted.swapaxes(1, 2) @ distances)[..., 0]
@@ -175,6 +183,6 @@ def _icp(search: Search, poses: np.ndarray, probes: np.ndarray, steps: int) -> n
         if search.fits_scale:
             poses *= np.exp(step[:, 6, None, None].clip(-0.02, 0.02))
         poses[:, 3] += step[:, 3:6]
-        if np.abs(step).max() < search.precision:
+        if np.abs(step).max() < search.precision and not isinstance(search.fixed, Cloud):
             break
     return poses

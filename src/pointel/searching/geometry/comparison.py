@@ -10,7 +10,7 @@ from pointel.searching.geometry.descriptor import Tolerance, facet_margin, spect
 from pointel.searching.geometry.facets import CREASE
 from pointel.searching.geometry.surface import Cloud, Mesh, Surface, lengths
 
-_MAX_PROBES = 100_000  # of a cloud
+_MAX_PROBES, _MIXED_POINTS = 100_000, 4096  # of a cloud
 _FIRST_PROBES, _WITNESSES = 256, 6
 _NONE = np.empty((0, 3))
 
@@ -160,7 +160,25 @@ def _samplings(moving: Cloud, fixed: Cloud, pose: np.ndarray, allowed: float) ->
     backward = moving.planes.distance(moved(fixed.samples[:_MAX_PROBES], inverse(pose)))
     if backward > allowed / 2 or _uncovered(fixed, moving, inverse(pose), allowed):
         return Verdict(None)
-    return Verdict(max(forward, backward))
+    return Verdict(None if _has_lone_patch(moving, fixed, pose, allowed) else max(forward, backward))
+
+
+def _has_lone_patch(moving: Cloud, fixed: Cloud, pose: np.ndarray, allowed: float) -> bool:
+    """Whether some point's neighbours all come from its own cloud, as on a rib that the other lacks.
+
+    Two samplings of one surface mix like tosses of a coin, so a long run has one chance in a
+    thousand. Thin shapes are stretched first, so that a low rib stands clear of its plate.
+    """
+    from scipy.spatial import cKDTree
+
+    count = min(len(moving.samples), len(fixed.samples), _MIXED_POINTS)
+    points = np.concatenate([moved(moving.samples[:count], pose), fixed.samples[:count]])
+    points /= np.hypot(fixed.axes, 10 * allowed + 1e-4)
+    tree, rows = cKDTree(points), np.arange(2 * count)
+    for run in (5, round(np.log2(2000 * count)) + 1):
+        near = tree.query(points[rows], run)[1]
+        rows = rows[((near < count) == (rows[:, None] < count)).all(1)]
+    return bool(len(rows))
 
 
 def _uncovered(source: Surface, cloud: Cloud, pose: np.ndarray, allowed: float) -> Verdict | None:
