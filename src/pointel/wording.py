@@ -16,8 +16,8 @@ from types import CodeType
 _COMMAND_LINE = "POINTEL_COMMAND_LINE"
 
 # tests/test_wording.py checks these two lists against the settings and every message.
-SWITCHES = """categories colour cross_attention embedding freeze normalise overwrite pictures prune
-report resume self_contained skip_bad tensorboard""".split()  # noqa: SIM905
+SWITCHES = """categories colour cross_attention embedding freeze mirrored normalise overwrite
+pictures prune report rescaled resume self_contained skip_bad tensorboard thorough""".split()  # noqa: SIM905
 # After a flag, one of these words continues the sentence. Any other word is the flag's value.
 _PROSE = """a above an and applies apply are as ask asks at below but by can cannot does for from
 gives has if in instead is it leaves may must names need needs of on only or sets so takes that the

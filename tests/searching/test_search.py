@@ -12,8 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import pointel
 from pointel import PointelError
-from pointel.searching import building
-from pointel.searching import index as searching
+from pointel.searching import building, cosines
 
 
 @pytest.fixture
@@ -30,20 +29,18 @@ def embedded(monkeypatch):
 
 
 def test_search_is_exact(trained, data, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(searching, "_SCORES_AT_ONCE", 10)
+    monkeypatch.setattr(cosines, "_SCORES_AT_ONCE", 10)
     code, out, _ = cli("index", trained, data, "--out", tmp_path / "index", "--json")
     assert code == 0 and json_lines(out)[0]["count"] == 12
     queries = [save(tmp_path / f"{kind}.npy", cloud(kind, 77)) for kind in ("rod", "disc")]
     rows = json_lines(cli("search", tmp_path / "index", *queries, "--top", 4, "--json")[1])
     names, known = pointel.load(trained).embed_named(data)
     for row, query, vector in zip(rows, queries, pointel.embed(trained, queries), strict=True):
-        cosines = known @ vector / np.linalg.norm(known, axis=1) / np.linalg.norm(vector)
-        best = np.argsort(-cosines)[:4]
+        scores = known @ vector / np.linalg.norm(known, axis=1) / np.linalg.norm(vector)
+        best = np.argsort(-scores)[:4]
         assert row["query"] == str(query)
         assert [match["name"] for match in row["matches"]] == [names[i] for i in best]
-        assert [match["score"] for match in row["matches"]] == pytest.approx(
-            cosines[best], abs=1e-5
-        )
+        assert [match["score"] for match in row["matches"]] == pytest.approx(scores[best], abs=1e-5)
     assert len(pointel.search(tmp_path / "index", queries[0], top=99)[0].matches) == 12
 
 
@@ -126,8 +123,8 @@ def test_bad_files_are_reported_and_the_rest_done(trained, data, tmp_path, cli):
     assert "ask for one match" in cli("search", tmp_path / "index", data / "rod", "--top", 0)[2]
 
 
-def test_near_duplicates(data, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(searching, "_SCORES_AT_ONCE", 25)
+def test_a_threshold_groups_by_score(data, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(cosines, "_SCORES_AT_ONCE", 25)
     rod = cloud("rod", 1)
     save(data / "a.xyz", rod[::-1] * 25.4 + 1000)
     save(data / "z.npy", rod + np.random.default_rng(0).normal(size=rod.shape) * 1e-5)
@@ -138,10 +135,10 @@ def test_near_duplicates(data, tmp_path, cli, monkeypatch):
     )
     found = {group["query"], *(match["name"] for match in group["matches"])}
     assert found == {str(data / name) for name in ("a.xyz", "rod/01.npy", "z.npy")}
-    assert any(
-        found <= {g.query, *(m.name for m in g.matches)}
-        for g in pointel.duplicates(tmp_path / "index")
-    )
+    (group,) = pointel.duplicates(tmp_path / "index")
+    assert [group.query, group.matches[0].name] == [str(data / "rod/01.npy"), str(data / "z.npy")]
+    with pytest.raises(PointelError, match="leave it out"):
+        pointel.duplicates(tmp_path / "index", 0.9, mirrored=True)
     assert len(pointel.duplicates(tmp_path / "index", -1)[0].matches) == 13
 
 

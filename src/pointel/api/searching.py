@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
 
@@ -90,7 +91,8 @@ def search(
 
     Returns:
         Each `query` with its `matches`, best first. A match has a `name`, a `path` and a `score`,
-        which is the cosine similarity of the embeddings.
+        which is the cosine similarity of the embeddings. True copies of the query come first, with
+        a score of 1 and their `distance`.
     """
     from pointel.data.inputs import list_inputs
     from pointel.searching import results
@@ -105,21 +107,39 @@ def duplicates(
     index: StrPath,
     threshold: float | None = None,
     out: StrPath | None = None,
+    *,
+    tolerance: float | str | None = None,
+    mirrored: bool = False,
+    rescaled: bool = False,
+    thorough: bool = False,
     **settings: Unpack[UseKeywords],
 ) -> list[Matches]:
-    """List the groups of near-duplicates in an index.
+    """List the groups of shapes in an index that are the same geometry.
 
     Args:
         index: What `pointel.index` wrote.
-        threshold: The least score that links two shapes. By default, about that of two samplings
-            of one shape.
+        threshold: Group look-alikes instead: shapes that are linked by at least this score.
         out: Also write a picture page (.html), a .csv file or a .json file.
+        tolerance: How far apart two aligned surfaces may lie: a distance in the files' units, or
+            a percentage of each shape's size, such as "1%". The default is "0.25%".
+        mirrored: Also list mirror images.
+        rescaled: Also list copies of another size.
+        thorough: Compare every likely pair of clouds, however long that takes.
 
     Returns:
-        For each group, its first shape as `query` and the others as `matches`.
+        For each group, its first shape as `query` and the others as `matches`. Each has its
+        `dimensions`, and a match has its `distance`, its `scale` and whether it is `mirrored`.
     """
     from pointel.searching import results
     from pointel.searching.index import Index
 
     opened = Index(index, **settings)
-    return results.saved(out, opened, None, lambda: opened.duplicates(threshold))
+    find = partial(
+        opened.duplicates,
+        threshold,
+        tolerance=tolerance,
+        mirrored=mirrored,
+        rescaled=rescaled,
+        thorough=thorough,
+    )
+    return results.saved(out, opened, None, find)

@@ -88,22 +88,39 @@ def duplicates(
     index: Path,
     /,
     *,
+    tolerance: str | None = None,
+    mirrored: bool = False,
+    rescaled: bool = False,
+    thorough: bool = False,
     threshold: float | None = None,
     out: Path | None = None,
     settings: Use = None,
     json: Json = False,
 ) -> None:
-    """List the groups of near-duplicates in an index.
+    """List the groups of shapes in an index that are the same geometry.
 
     Args:
-        threshold: The least score that links two shapes. Default: about that of two samplings of
-            one shape.
+        tolerance: How far apart two aligned surfaces may lie: a distance in the files' units, or a
+            percentage of each shape's size. Default: 0.25%.
+        mirrored: Also list mirror images.
+        rescaled: Also list copies of another size, with their scale.
+        thorough: Compare every likely pair of clouds, however long that takes.
+        threshold: Group look-alikes instead: shapes that are linked by at least this score.
         out: Also write a picture page (.html), .csv or .json.
     """
     from pointel.searching.results import as_row
 
-    groups = pointel.duplicates(index, threshold, out, **given(settings))
-    logger.info(f"Groups of near-duplicates: {len(groups):,}")
+    groups = pointel.duplicates(
+        index,
+        threshold,
+        out,
+        tolerance=tolerance,
+        mirrored=mirrored,
+        rescaled=rescaled,
+        thorough=thorough,
+        **given(settings),
+    )
+    logger.info(f"Groups of duplicates: {len(groups):,}")
     emit(list(map(as_row, groups)), json, _match_lines)
 
 
@@ -114,7 +131,12 @@ def _index_lines(rows: list[Row]) -> Lines:
 
 
 def _match_lines(rows: list[Row]) -> Lines:
+    from pointel.searching.results import describe_copy
+
+    def line(name: str, row: Row) -> str:
+        return f"{name}  ({measured})" if (measured := describe_copy(row)) else name
+
     for row in rows:
         if "matches" in row:
-            yield row["query"]
-            yield from (f"  {match['score']:7.4f}  {match['name']}" for match in row["matches"])
+            yield line(row["query"], row)
+            yield from (f"  {m['score']:7.4f}  {line(m['name'], m)}" for m in row["matches"])

@@ -8,10 +8,10 @@ import numpy as np
 from pointel.config import Preparation
 from pointel.data.entry import Entry
 from pointel.data.inputs import OnError, Source, read_source, report_error
-from pointel.data.loading import prepare_entries
-from pointel.data.preprocess import sample
+from pointel.data.loading import Describe, prepare_entries
+from pointel.data.preprocess import find_inliers, sample
 from pointel.errors import PointelError
-from pointel.io import Shape
+from pointel.io import Shape, to_cartesian
 
 _MOST_KEPT_ROWS = 1_000_000  # in a batch, so that large scans are held one at a time
 
@@ -24,6 +24,7 @@ class PreparedInput(NamedTuple):
         points: float32 [points, channels], as the network takes them.
         shape: The shape as it was read, if it was to be kept.
         anchors: Where in that shape each distinct prepared point lies.
+        descriptor: What `describe` made of the shape, if it was given.
     """
 
     position: int
@@ -31,6 +32,7 @@ class PreparedInput(NamedTuple):
     points: np.ndarray
     shape: Shape | None = None
     anchors: np.ndarray | None = None
+    descriptor: np.ndarray | None = None
 
 
 def prepared_batches(
@@ -39,23 +41,34 @@ def prepared_batches(
     on_error: OnError | None,
     size: int = 256,
     keep_shapes: bool = False,
+    describe: Describe | None = None,
 ) -> Iterator[list[PreparedInput]]:
     """The usable sources, in order. Any other is passed to `on_error` or, without it, raised."""
     # Files are read in parallel, unless each is to be kept whole.
     in_parallel = [isinstance(source.content, Entry) and not keep_shapes for source in sources]
-    files = prepare_entries([s.content for s, yes in zip(sources, in_parallel) if yes], preparation)
+    entries = [source.content for source, yes in zip(sources, in_parallel) if yes]
+    files = prepare_entries(entries, preparation, describe=describe)
     batch, kept_rows = [], 0
     for position, source in enumerate(sources):
         try:
             if in_parallel[position]:
                 if isinstance(result := next(files), PointelError):
                     raise result
-                batch.append(PreparedInput(position, source.name, result.points))
+                batch.append(
+                    PreparedInput(
+                        position, source.name, result.points, descriptor=result.descriptor
+                    )
+                )
             else:
                 shape = read_source(source)
-                sampled = sample(shape, preparation, source.name)
+                cartesian = to_cartesian(shape, source.name)
+                inliers = find_inliers(cartesian, source.name)
+                sampled = sample(cartesian, preparation, source.name, inliers=inliers)
+                descriptor = describe(cartesian, inliers) if describe else None
                 kept = (shape, sampled.anchors) if keep_shapes else (None, None)
-                batch.append(PreparedInput(position, source.name, sampled.points, *kept))
+                batch.append(
+                    PreparedInput(position, source.name, sampled.points, *kept, descriptor)
+                )
                 kept_rows += len(shape.points) * keep_shapes
         except PointelError as error:
             report_error(source.name, error, on_error)

@@ -17,7 +17,7 @@ from pointel.data.entry import Entry
 from pointel.data.fingerprint import fingerprint, plane_waves
 from pointel.data.layouts import hdf5
 from pointel.data.objects import read_whole
-from pointel.data.preprocess import find_inliers, sample
+from pointel.data.preprocess import Inliers, find_inliers, sample
 from pointel.errors import PointelError
 
 _ROWS_IN_JOB = 256
@@ -25,6 +25,9 @@ _FILES_IN_JOB = 32
 _FILES_FOR_PROCESSES = 2000  # small files hold the GIL, but processes take a second to start
 _IDLE_SECONDS = 60  # after which a worker exits, as it must if the run was killed
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+
+# Measures a Cartesian shape while it is in memory. Worker processes must be able to import it.
+Describe = Callable[[io.Shape, Inliers], np.ndarray]
 
 
 class Prepared(NamedTuple):
@@ -36,6 +39,7 @@ class Prepared(NamedTuple):
     radius: float  # in the file's units
     fingerprint: np.ndarray | None = None
     waves: np.ndarray | None = None
+    descriptor: np.ndarray | None = None
 
 
 def prepare_entries(
@@ -43,21 +47,28 @@ def prepare_entries(
     preparation: Preparation,
     fingerprinted: bool = False,
     labelling: Labelling | None = None,
+    describe: Describe | None = None,
 ) -> Iterator[Prepared | PointelError]:
     """For each entry in turn, its prepared points or what is wrong with it."""
     if any(entry.object for entry in entries):  # in turn, so that each tile is read once
         for entry in entries:
-            yield from _run([entry], preparation, fingerprinted, labelling)
+            yield from _run([entry], preparation, fingerprinted, labelling, describe)
         return
     many = sum(entry.row is None for entry in entries) >= _FILES_FOR_PROCESSES
     jobs = _jobs(entries, _FILES_IN_JOB if many else 1)
     if len(jobs) == 1:
-        yield from _run(jobs[0], preparation, fingerprinted, labelling)
+        yield from _run(jobs[0], preparation, fingerprinted, labelling, describe)
         return
     from joblib import cpu_count
 
     workers = cpu_count()
-    run = partial(_run, preparation=preparation, fingerprinted=fingerprinted, labelling=labelling)
+    run = partial(
+        _run,
+        preparation=preparation,
+        fingerprinted=fingerprinted,
+        labelling=labelling,
+        describe=describe,
+    )
     # A new process would not know a format that the host program has registered.
     processes = (many or len(entries) >= 4 * _FILES_FOR_PROCESSES) and not io.has_added_formats()
     with _pool(workers, processes) as map_jobs:
@@ -104,7 +115,11 @@ def _jobs(entries: Sequence[Entry], files_in_job: int) -> list[list[Entry]]:
 
 
 def _run(
-    job: list[Entry], preparation: Preparation, fingerprinted: bool, labelling: Labelling | None
+    job: list[Entry],
+    preparation: Preparation,
+    fingerprinted: bool,
+    labelling: Labelling | None,
+    describe: Describe | None,
 ) -> list[Prepared | PointelError]:
     results: list[Prepared | PointelError] = []
     stored: list[io.Shape] = []
@@ -125,6 +140,8 @@ def _run(
                     fingerprint=fingerprint(shape, inliers, preparation),
                     waves=plane_waves(shape, points, preparation),
                 )
+            if describe:
+                result = result._replace(descriptor=describe(shape, inliers))
             results.append(result)
         except PointelError as error:
             results.append(PointelError(str(error)))  # a traceback would keep the file's arrays

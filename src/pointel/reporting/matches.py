@@ -17,10 +17,11 @@ class Pictured(NamedTuple):
     score: float | None
     points: np.ndarray | None
     path: str | None = None
+    measurements: str = ""
 
 
 def write_matches(out: Path, title: str, groups: Sequence[Sequence[Pictured]]) -> None:
-    """Each group is a query followed by its matches, or a set of near-duplicates."""
+    """Each group is a query followed by its matches, or a set of duplicates."""
     require_page_name(out)
     drawn = [
         [(shape, None if shape.points is None else picture(shape.points)) for shape in group]

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -25,6 +26,7 @@ from pointel.models.backbones.backbone import trained_weights
 from pointel.models.backbones.weights import weights_hash
 from pointel.runtime.batching import infer
 from pointel.runtime.run_dir import BUILTIN, RunFolder
+from pointel.searching.geometry.descriptor import DESCRIPTOR, describe, is_described
 from pointel.searching.index import Index
 from pointel.searching.missing import out_of_reach
 from pointel.searching.store import Item, Store, index_file, locked, require_index, write_store
@@ -86,20 +88,28 @@ def update_index(
         require_index(out)
     with locked(out):
         old, vectors = [], torch.empty(0, model.network.encoder.num_features)
+        descriptors: dict[Key, np.ndarray] = {}
         if out.exists() and not overwrite:
             _require_same_model(store := Store(out, may_map=False), model, config)
-            old, vectors = store.items(), store.vectors
+            old, vectors, records = store.items(), store.vectors, store.descriptors
+            descriptors = {
+                _key(old[row]): records[row] for row in is_described(records).nonzero()[0]
+            }
+        described_before = len(descriptors)
         described = _described([*_still_there(old), *sources])
         given = {(item.path, item.row) for _, item in _described(sources if objects else [])}
         described = with_objects(described, old, objects, given)
-        rows, vectors = _refreshed(model, described, old, vectors, on_error)
+        rows, vectors = _refreshed(model, described, old, vectors, descriptors, on_error)
         listed = [item for _, item in described]
         kept = {} if prune else _unreachable(old, rows, listed, _folders(inputs))
         ordered = sorted((rows | kept).items(), key=lambda p: (p[0].path or "", p[0].row or 0))
         items = _with_distinct_names([item for item, _ in ordered])
-        if items != old:
+        if items != old or len(descriptors) != described_before:
             picked, weights = vectors[[row for _, row in ordered]], trained_weights(model.network)
-            write_store(out, picked, items, config, weights, model.is_self_contained)
+            blank = np.zeros((), DESCRIPTOR)
+            joined = bytearray().join(descriptors.get(_key(i), blank).tobytes() for i in items)
+            records = np.frombuffer(joined, DESCRIPTOR)
+            write_store(out, picked, records, items, config, weights, model.is_self_contained)
     return {"out": str(out), "count": len(items), **_changes(old, items), "unreachable": len(kept)}
 
 
@@ -108,24 +118,31 @@ def _refreshed(
     described: list[tuple[Source, Item]],
     old: list[Item],
     vectors: Tensor,
+    descriptors: dict[Key, np.ndarray],
     on_error: OnError | None,
 ) -> tuple[dict[Item, int], Tensor]:
-    """Each readable item with its row in the vectors, which gain a row for each new shape."""
+    """Each readable item with its row in the vectors, which gain a row for each new shape.
+
+    `descriptors` gains that of each shape that is read.
+    """
     known = {_key(item): (item, row) for row, item in enumerate(old)}
     rows = {item.digest: row for row, item in enumerate(old)}
     found = {key: pair for key, pair in known.items() if key[0] is None}
     stale, numbers = [], itertools.count(len(found))
     for source, item in described:
-        if item.path and (pair := known.get(_key(item))) and pair[0].stamp == item.stamp:
+        pair = known.get(_key(item)) if item.path and _key(item) in descriptors else None
+        if pair and pair[0].stamp == item.stamp:
             found[_key(item)] = pair
         else:
             stale.append((source, item))
-    batches = prepared_batches([s for s, _ in stale], model.preparation, on_error, _SHAPES_AT_ONCE)
+    batches = prepared_batches(
+        [s for s, _ in stale], model.preparation, on_error, _SHAPES_AT_ONCE, describe=describe
+    )
     parts, count = [vectors], len(vectors)
     with progress_bar("Indexing") as show:
         for batch in batches:
             new = []
-            for index, _, points, *_ in batch:
+            for index, _, points, *_, descriptor in batch:
                 item = stale[index][1]._replace(digest=digest(points))
                 if item.digest not in rows:  # or else it was only touched, moved or copied
                     rows[item.digest], count = count, count + 1
@@ -134,6 +151,8 @@ def _refreshed(
                     was = found.get(_key(item))
                     item = was[0] if was else item._replace(name=f"input {next(numbers)}")
                 found[_key(item)] = item, rows[item.digest]
+                assert descriptor is not None
+                descriptors[_key(item)] = descriptor
             if new:
                 features = infer(model.network.encoder, torch.stack(new).numpy())
                 parts.append(F.normalize(torch.from_numpy(features)))

@@ -1,34 +1,37 @@
-"""Exact search by cosine similarity."""
+"""An open index: exact search by cosine similarity, with true copies first, and duplicates."""
 
 import os
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import functional as F
 
 from pointel import models
 from pointel.config import UseSettings, validated
 from pointel.config.keywords import UseKeywords
-from pointel.data.inputs import Inputs, OnError, Source, list_inputs, object_of, read_source
+from pointel.data.batches import PreparedInput, prepared_batches, stacked
+from pointel.data.cache import digest
+from pointel.data.inputs import Inputs, OnError, Source, list_inputs, object_of
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.backbones.backbone import load_trained
+from pointel.runtime.batching import infer
+from pointel.searching.copies import Copy, CopyFinder, Reference, Rule
+from pointel.searching.cosines import best, linked
+from pointel.searching.geometry.descriptor import Tolerance, describe
+from pointel.searching.geometry.dimensions import Dimensions
+from pointel.searching.library import Library, read_surface
 from pointel.searching.store import Store
 from pointel.searching.tiles import ItemReader
 from pointel.tasks import build_network
-from pointel.utils.arrays import components
+from pointel.utils.logging import logger
 
-_SCORES_AT_ONCE, _QUERIES_AT_ONCE = 1 << 23, 512
-_RESAMPLED = 16
-_MOST_TRIED = 2000  # as the files of some shapes may be out of reach
-_LEAST_GAP = 1e-4
-_NUDGE = np.array([[1, 0.01, 0.01], [-0.01, 1, 0.01], [-0.01, -0.01, 1]])  # a turn of a degree
+_QUERIES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,15 @@ class Match:
 
     Attributes:
         name: Its path as it was given to `index`, or its absolute path if that is ambiguous.
-        score: The cosine of the two embeddings.
+        score: The cosine of the two embeddings. In a search, a true copy scores 1.
         row: Its row in the index.
         path: The absolute path of its file, or None for a shape that was indexed from memory.
         object: Its id within that file, if it was indexed with `objects`.
+        distance: The largest distance between the two surfaces once they are aligned, in the
+            query's units. It and `dimensions` are None unless the shape is a copy of the query.
+        dimensions: Its length, width and height, longest first, in the query's units.
+        scale: Its size over the query's, if it is a rescaled copy.
+        mirrored: Whether it is a copy of the query's mirror image only.
     """
 
     name: str
@@ -48,6 +56,10 @@ class Match:
     row: int = field(repr=False)
     path: str | None = field(default=None, repr=False)
     object: int | str | None = field(default=None, repr=False)
+    distance: float | None = field(default=None, repr=False)
+    dimensions: Dimensions | None = field(default=None, repr=False)
+    scale: float = field(default=1.0, repr=False)
+    mirrored: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -55,10 +67,11 @@ class Matches:
     """A query and its matches, best first.
 
     Attributes:
-        query: The query's name. In a group of near-duplicates, that of its first shape.
+        query: The query's name. In a group of duplicates, that of its first shape.
         matches: The shapes like it.
         row, path: As in `Match`, for a query that is itself in the index.
         object: The query's id, if it is an object of a tile.
+        dimensions: As in `Match`, if a copy of the query was measured.
     """
 
     query: str
@@ -66,6 +79,7 @@ class Matches:
     row: int | None = field(default=None, repr=False)
     path: str | None = field(default=None, repr=False)
     object: int | str | None = field(default=None, repr=False)
+    dimensions: Dimensions | None = field(default=None, repr=False)
 
 
 class Index:
@@ -118,14 +132,44 @@ class Index:
             objects: A field of ids in the queries, each of which is then one query.
 
         Returns:
-            Each query with its matches, best first.
+            Each query with its matches: its true copies, and then the others by their scores.
         """
         _check_top(top)
         sources = list_inputs(inputs, objects)
-        ids = {source.name: object_of(source).get("object") for source in sources}
-        names, embeddings = self.model.embed_named(sources, on_error)
-        found = zip(names, self.nearest(embeddings, top))
-        return [Matches(name, matches, object=ids[name]) for name, matches in found]
+        model, results = self.model, []
+        # The built-in model records whether it was told that up matters.
+        upright = getattr(self._store.config.architecture, "upright", False)
+        rule = Rule(Tolerance.parse(None), upright=upright)
+        finder = CopyFinder(Library(self._store, self.source), rule)
+        for batch in prepared_batches(sources, model.preparation, on_error, describe=describe):
+            embeddings = infer(model.network.encoder, stacked(batch))
+            for query, matches in zip(batch, self.nearest(embeddings, top)):
+                source = sources[query.position]
+                copies, dimensions = self._copies(finder, source, query, top)
+                rows = {copy.row for copy in copies}
+                matches = [*copies, *(match for match in matches if match.row not in rows)][:top]
+                own = object_of(source).get("object")
+                results.append(Matches(query.name, matches, object=own, dimensions=dimensions))
+        return results
+
+    def _copies(
+        self, finder: CopyFinder, source: Source, query: PreparedInput, top: int
+    ) -> tuple[list[Match], Dimensions | None]:
+        """The query's true copies, and its dimensions if one had to be measured."""
+        if {"colour", "intensity"} & set(self.model.preparation.inputs):
+            return [], None  # the same geometry is then not the same shape
+        record = query.descriptor
+        assert record is not None
+        near = finder.of_like_size(record)
+        # A shape that was indexed from the very same data need not be read again.
+        alike = near[self._store.descriptors["log_radius"][near] == record["log_radius"]]
+        alike, own = alike[self._store.descriptors[alike] == record], digest(query.points)
+        same = [row for row in alike[: 2 * top].tolist() if self._store.item(row).digest == own]
+        read = cache(partial(read_surface, source, self.model.preparation.up))
+        reference = Reference(record, read)
+        copies = finder.copies_of(reference, np.setdiff1d(near, same).astype(int), top - len(same))
+        matches = [replace(self._match(row, 1.0), distance=0.0) for row in same]
+        return matches + [self._copy(copy, 1.0) for copy in copies], reference.dimensions
 
     def nearest(self, embeddings: np.ndarray, top: int = 5) -> list[list[Match]]:
         """For each of the embeddings [Q, D] that `model` made, its `top` matches, best first."""
@@ -138,61 +182,69 @@ class Index:
             )
         found = []
         for some in F.normalize(queries).split(_QUERIES_AT_ONCE) if len(queries) else []:
-            scores, rows = _best(some, vectors, top)
+            scores, rows = best(some, vectors, top)
             found += [list(map(self._match, *pair)) for pair in zip(rows.tolist(), scores.tolist())]
         return found
 
-    def duplicates(self, threshold: float | None = None) -> list[Matches]:
-        """Groups of shapes linked by scores of `threshold` or more, each under its first shape.
+    def duplicates(
+        self,
+        threshold: float | None = None,
+        *,
+        tolerance: float | str | None = None,
+        mirrored: bool = False,
+        rescaled: bool = False,
+        thorough: bool = False,
+    ) -> list[Matches]:
+        """Find the groups of shapes that are the same geometry, as `pointel.duplicates` does.
 
-        By default, near-duplicates differ about as little as two samplings of one shape.
+        Args:
+            threshold: Group look-alikes instead: shapes linked by at least this score.
+            tolerance: How far apart two surfaces may lie: a distance, or text such as "1%".
+            mirrored: Also list mirror images.
+            rescaled: Also list copies of another size.
+            thorough: Compare every likely pair of clouds, however long that takes.
+
+        Returns:
+            For each group, its first shape as `query` and the others as `matches`.
         """
+        if threshold is not None:
+            if tolerance is not None or mirrored or rescaled or thorough:
+                raise PointelError(
+                    "--threshold groups by score and compares no surfaces; leave it out to use "
+                    "--tolerance, --mirrored, --rescaled or --thorough"
+                )
+            return self._look_alikes(threshold)
+        rule = Rule(Tolerance.parse(tolerance), mirrored, rescaled)
+        if len(self) < 2:
+            return []
+        library = Library(self._store, self.source)
+        library.refresh()
+        groups = (finder := CopyFinder(library, rule, thorough)).groups()
+        library.report_unreadable()
+        if finder.skipped:
+            logger.warning(
+                f"To save time, {finder.skipped:,} pairs of similar shapes were not compared. A "
+                "cloud that is another sampling of a shape may be among them; --thorough "
+                "compares them all"
+            )
+        results = []
+        for row, dimensions, copies in groups:
+            copies.sort(key=lambda copy: (copy.scale != 1, copy.mirrored, copy.distance))
+            matches = [self._copy(copy, self._score(row, copy.row)) for copy in copies]
+            results.append(self._group(row, matches, dimensions))
+        return results
+
+    def _look_alikes(self, threshold: float) -> list[Matches]:
         vectors = self._store.vectors
-        if threshold is None:
-            threshold = self.resampling_threshold() if len(self) > 1 else 1
         if not -1 <= threshold <= 1:
             raise PointelError(f"threshold is {threshold}; scores lie in -1 to 1")
-        first, side = np.arange(len(self)), int(_SCORES_AT_ONCE**0.5)
-        for start in range(0, len(self), side):
-            for other in range(start, len(self), side):
-                scores = vectors[start : start + side] @ vectors[other : other + side].T
-                # A copy's score may round to just under 1.
-                pairs = first[
-                    (scores >= threshold - 1e-6).nonzero().numpy() + np.array([start, other])
-                ]
-                if len(pairs := pairs[pairs[:, 0] != pairs[:, 1]]):
-                    first = components(len(self), pairs)[first]
-        groups = defaultdict(list)
+        first, groups = linked(vectors, threshold), defaultdict(list)
         for row in np.flatnonzero(first != np.arange(len(self))).tolist():
-            groups[first[row]].append(self._match(row, float(vectors[row] @ vectors[first[row]])))
+            groups[int(first[row])].append(self._match(row, self._score(row, first[row])))
         return [
-            Matches(
-                item.name,
-                sorted(group, key=lambda match: -match.score),
-                int(row),
-                item.path,
-                item.object,
-            )
+            self._group(row, sorted(group, key=lambda match: -match.score))
             for row, group in sorted(groups.items())
-            for item in [self._store.item(row)]
         ]
-
-    def resampling_threshold(self) -> float:
-        """Twice as far below 1 as a shape usually scores against another sampling of itself."""
-        rows = np.random.default_rng(0).permutation(len(self))[:_MOST_TRIED].tolist()
-        model, gaps = self.stored_model(), []
-        for row, source in zip(rows, map(self.source, rows)):
-            try:
-                shape = read_source(source)
-                again = model.embed(replace(shape, points=shape.points @ _NUDGE))
-            except PointelError:
-                continue
-            gaps.append(1 - float(F.normalize(torch.from_numpy(again)) @ self._store.vectors[row]))
-            if len(gaps) == _RESAMPLED:
-                break
-        if not gaps:
-            raise PointelError(f"{self.path}: its files cannot be read; give a --threshold")
-        return 1 - max(_LEAST_GAP, 2 * float(np.median(gaps)))
 
     def stored_model(self) -> Model:
         """`model`, with the up axis of the indexed files in place of the queries'."""
@@ -211,22 +263,19 @@ class Index:
         item = self._store.item(row)
         return Match(item.name, min(score, 1.0), row, item.path, item.object)
 
+    def _copy(self, copy: Copy, score: float) -> Match:
+        return replace(self._match(copy.row, score), **copy._asdict())
+
+    def _score(self, row: int, other: int) -> float:
+        return float(self._store.vectors[row] @ self._store.vectors[other])
+
+    def _group(
+        self, row: int, matches: list[Match], dimensions: Dimensions | None = None
+    ) -> Matches:
+        item = self._store.item(row)
+        return Matches(item.name, matches, row, item.path, item.object, dimensions)
+
 
 def _check_top(top: int) -> None:
     if not isinstance(top, int | np.integer) or top < 1:
         raise PointelError(f"top is {top!r}; ask for one match or more")
-
-
-def _best(queries: Tensor, vectors: Tensor, top: int) -> tuple[Tensor, Tensor]:
-    """Scores and rows [Q, top], from blocks of rows small enough to hold their scores."""
-    scores, rows = queries[:, :0], torch.empty(len(queries), 0, dtype=torch.long)
-    size = max(top, _SCORES_AT_ONCE // len(queries))
-    for start in range(0, len(vectors), size):
-        block = queries @ vectors[start : start + size].T
-        own, indices = block.topk(min(top, block.shape[1]))
-        scores, order = torch.cat([scores, own], 1).sort(dim=1, descending=True, stable=True)
-        scores, rows = (
-            scores[:, :top],
-            torch.cat([rows, indices + start], 1).gather(1, order[:, :top]),
-        )
-    return scores, rows

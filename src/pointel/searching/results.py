@@ -19,6 +19,8 @@ from pointel.utils.logging import logger
 
 _SUFFIXES = ".html", ".csv", ".json"
 _MOST_PICTURES = 1000
+_SIDES = "length", "width", "height"
+_QUERY_SIDES = tuple(f"query_{side}" for side in _SIDES)
 
 
 def saved(
@@ -27,7 +29,7 @@ def saved(
     queries: list[Source] | None,
     find: Callable[[], list[Matches]],
 ) -> list[Matches]:
-    """`find()`, also written to `out`. Without `queries`, it finds groups of near-duplicates."""
+    """`find()`, also written to `out`. Without `queries`, it finds groups of duplicates."""
     if out is None:
         return find()
     if (out := Path(out)).suffix.lower() not in _SUFFIXES:
@@ -43,9 +45,30 @@ def saved(
 def as_row(result: Matches) -> dict[str, Any]:
     """A result as it is written in JSON."""
     matches = [
-        {"name": m.name, "score": m.score, "path": m.path, **_object(m)} for m in result.matches
+        {"name": m.name, "score": m.score, "path": m.path, **_object(m), **_measured(m)}
+        for m in result.matches
     ]
-    return {"query": result.query, **_object(result), "matches": matches}
+    size = {"dimensions": list(result.dimensions)} if result.dimensions else {}
+    return {"query": result.query, **_object(result), **size, "matches": matches}
+
+
+def describe_copy(row: dict[str, Any]) -> str:
+    """The measurements in a row of `as_row`, or in one of its matches, as text."""
+    parts = [" x ".join(f"{float(f'{side:.4g}'):g}" for side in row.get("dimensions", []))]
+    if "distance" in row:
+        # Alignment leaves a trace of rounding even between exact copies.
+        is_zero = row["distance"] < 1e-5 * row.get("dimensions", [0])[0]
+        parts.append(f"distance {0 if is_zero else float(format(row['distance'], '.2g')):g}")
+        parts.append(f"scale {row['scale']:.4g}" if row["scale"] != 1 else "")
+        parts.append("mirrored" if row["mirrored"] else "")
+    return ", ".join(filter(None, parts))
+
+
+def _measured(match: Match) -> dict[str, Any]:
+    if match.distance is None:
+        return {}
+    size = {"dimensions": list(match.dimensions)} if match.dimensions else {}
+    return {**size, "distance": match.distance, "scale": match.scale, "mirrored": match.mirrored}
 
 
 def _object(shape: Match | Matches) -> dict[str, Any]:
@@ -62,10 +85,15 @@ def _save(
     else:
         rows = (
             {"query": result.query, "rank": rank, **match}
+            | dict(zip(_SIDES, match.get("dimensions", [])))
+            | dict(zip(_QUERY_SIDES, result.dimensions or []))
             for result in results
             for rank, match in enumerate(as_row(result)["matches"], 1)
         )
-        write_text(out, as_csv(rows, ["query", "rank", "name", "score", "path"]))
+        columns = ["query", "rank", "name", "score", "path", "distance"]
+        if queries is None:
+            columns += ["scale", "mirrored", *_SIDES, *_QUERY_SIDES]
+        write_text(out, as_csv(rows, columns))
 
 
 def _save_page(
@@ -91,8 +119,16 @@ def _save_page(
             first = points(stored, index.source(result.row))
         shown = result.matches[:_MOST_PICTURES]
         pictured = [
-            Pictured(m.name, m.score, points(stored, index.source(m.row)), m.path) for m in shown
+            Pictured(
+                m.name,
+                m.score,
+                points(stored, index.source(m.row)),
+                m.path,
+                describe_copy(_measured(m)),
+            )
+            for m in shown
         ]
-        groups.append([Pictured(result.query, None, first, result.path), *pictured])
+        size = describe_copy({"dimensions": result.dimensions or []})
+        groups.append([Pictured(result.query, None, first, result.path, size), *pictured])
         room -= len(groups[-1])
-    write_matches(out, "Near-duplicates" if queries is None else "Similar shapes", groups)
+    write_matches(out, "Duplicates" if queries is None else "Similar shapes", groups)

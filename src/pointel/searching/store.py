@@ -1,4 +1,4 @@
-"""The index file: unit vectors, where each came from, and a copy of the model that made them.
+"""The index file: unit vectors, geometric descriptors, where each came from, and the model.
 
 It is one safetensors file, so it is replaced atomically and its vectors can be memory-mapped.
 """
@@ -23,6 +23,7 @@ from pointel.config import ModelConfig
 from pointel.errors import PointelError
 from pointel.models import parse_config
 from pointel.models.backbones.weights import WITHIN, fetch, weights_hash
+from pointel.searching.geometry.descriptor import DESCRIPTOR
 from pointel.utils.fs import replacing, writing
 from pointel.utils.logging import logger
 
@@ -78,17 +79,29 @@ class Store:
                 )
             self.vectors = tensors.pop("vectors")
             self._text, self._ends = (tensors.pop(name).numpy() for name in ("items", "ends"))
+            self._descriptors = tensors.pop(
+                "descriptors", torch.empty(0, dtype=torch.uint8)
+            ).numpy()
             self.weights = {k[len(_MODEL) :]: v for k, v in tensors.items() if k.startswith(_MODEL)}
             self.is_self_contained = any(name.startswith(WITHIN) for name in names)
             self.config = parse_config(note["model"], path)
             self._checksum = note["crc32"]
             if len(self._ends) != len(self) + 1 or weights_hash(self.weights) != note["sha256"]:
                 raise ValueError("its parts do not match")
+            if self._descriptors.nbytes not in (0, len(self) * DESCRIPTOR.itemsize):
+                raise ValueError("its descriptors do not match")
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise self.damaged(error) from None
 
     def __len__(self) -> int:
         return len(self.vectors)
+
+    @property
+    def descriptors(self) -> np.ndarray:
+        """`DESCRIPTOR` [N]. They are all zeros in an index of format 1."""
+        if not self._descriptors.size:
+            return np.zeros(len(self), DESCRIPTOR)
+        return self._descriptors.view(DESCRIPTOR)
 
     def item(self, row: int) -> Item:
         try:
@@ -98,7 +111,7 @@ class Store:
 
     def items(self) -> list[Item]:
         """All of them. This reads the whole file anyway, so it also checks it."""
-        if _checksum(self.vectors.numpy(), self._text) != self._checksum:
+        if _checksum(self.vectors.numpy(), self._text, self._descriptors) != self._checksum:
             raise self.damaged("its checksum does not match")
         return [self.item(row) for row in range(len(self))]
 
@@ -142,6 +155,7 @@ def locked(path: Path) -> Iterator[None]:
 def write_store(
     path: Path,
     vectors: Tensor,
+    descriptors: np.ndarray,
     items: Iterable[Item],
     config: ModelConfig,
     weights: Mapping[str, Tensor],
@@ -155,6 +169,7 @@ def write_store(
     }
     tensors = {_MODEL + name: value for name, value in own.items()} | {
         "vectors": vectors,
+        "descriptors": torch.from_numpy(descriptors.view(np.uint8)),
         "items": torch.from_numpy(text),
         "ends": torch.tensor([0, *map(len, lines)]).cumsum(0),
     }
@@ -166,11 +181,11 @@ def write_store(
         "format_version": FORMAT_VERSION,
         "model": config.model_dump(mode="json"),
         "sha256": weights_hash(own),
-        "crc32": _checksum(vectors.numpy(), text),
+        "crc32": _checksum(vectors.numpy(), text, descriptors.view(np.uint8)),
     }
     with replacing(Path(os.path.realpath(index_file(path)))) as file:
         file.write(save(tensors, {"pointel_index": json.dumps(note)}))
 
 
-def _checksum(vectors: np.ndarray, text: np.ndarray) -> int:
-    return zlib.crc32(text.data, zlib.crc32(vectors.reshape(-1).data))
+def _checksum(vectors: np.ndarray, text: np.ndarray, descriptors: np.ndarray) -> int:
+    return zlib.crc32(descriptors.data, zlib.crc32(text.data, zlib.crc32(vectors.reshape(-1).data)))

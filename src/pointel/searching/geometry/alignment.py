@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointel.searching.geometry.surface import Cloud, Surface, lengths
+from pointel.searching.geometry.cloud import Cloud
+from pointel.searching.geometry.surface import Surface, lengths, spread
 
 Offsets = Callable[[np.ndarray], np.ndarray]
 
@@ -23,7 +24,6 @@ _SIGNED_PERMUTATIONS = np.array(
 _HANDEDNESS = np.linalg.det(_SIGNED_PERMUTATIONS).round()
 _PROBES, _FEW_PROBES = 192, 64
 _CLOUD_PROBES = 512  # a cloud's probes do not favour small features, so it needs more
-_SPREAD = np.arange(1, _PROBES // 2 + 1) * 0.6180339887 % 1  # any first few are spread evenly
 _ANCHORS = 32
 _REFINED = 4
 _REACHES = np.geomspace(0.08, 0.003, 10)  # in radii
@@ -93,7 +93,7 @@ def alignments(search: Search, witnesses: list[np.ndarray]) -> Iterator[np.ndarr
 
 
 def _spread(points: np.ndarray) -> np.ndarray:
-    return points[(_SPREAD * len(points)).astype(int)]
+    return points[spread(_PROBES // 2, len(points))]
 
 
 def _as_poses(linear: np.ndarray) -> np.ndarray:
@@ -122,7 +122,9 @@ def _anchored(search: Search, anchors: list[np.ndarray]) -> np.ndarray:
         gaps = np.abs(ones @ twos.T - first @ second) / (lengths(first) + 1e-12)
         gaps += 2 * np.abs(lengths(twos) - lengths(second))
         partners = twos[gaps.argsort(1)[:, :3]]
-        rotations.append(_frame(first, second).T @ _frame(ones[:, None], partners).reshape(-1, 3, 3))
+        rotations.append(
+            _frame(first, second).T @ _frame(ones[:, None], partners).reshape(-1, 3, 3)
+        )
     found = np.concatenate(rotations)
     return _as_poses(found[np.linalg.det(found) > 0.99] * search.scale)
 

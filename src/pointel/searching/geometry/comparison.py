@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pointel.searching.geometry.alignment import Search, alignments, inverse, moved, scale_of
+from pointel.searching.geometry.cloud import MAX_SKETCH, Cloud
 from pointel.searching.geometry.descriptor import Tolerance, facet_margin, spectrum_error
 from pointel.searching.geometry.facets import CREASE
-from pointel.searching.geometry.surface import Cloud, Mesh, Surface, lengths
+from pointel.searching.geometry.mesh import Mesh
+from pointel.searching.geometry.surface import Surface, lengths
 
 _MAX_PROBES, _MIXED_POINTS = 100_000, 4096  # of a cloud
 _FIRST_PROBES, _WITNESSES = 256, 6
@@ -95,10 +97,13 @@ def _attempts(
         yield on_planes, lambda pose: _samplings(moving, fixed, pose, finer)
 
 
-def _may_share_points(first: np.ndarray, second: np.ndarray) -> bool:
-    """Clouds of one size that differ as much as two samplings do are not worth the attempt."""
-    gap = lengths(first["spectrum"] - second["spectrum"])
-    return bool(first["count"] != second["count"] or gap < 0.3 * spectrum_error(first))
+def _may_share_points(sparser: np.ndarray, denser: np.ndarray) -> bool:
+    """Whether two clouds differ no more than leaving out some points explains."""
+    if denser["count"] > MAX_SKETCH:
+        return True
+    left_out = 1 - sparser["count"] / denser["count"]
+    gap = lengths(sparser["spectrum"] - denser["spectrum"])
+    return bool(gap < (0.3 + np.sqrt(left_out)) * spectrum_error(sparser))
 
 
 def _meshes(
@@ -144,27 +149,30 @@ def _cloud_on(cloud: Cloud, fixed: Surface, pose: np.ndarray, allowed: float) ->
         excess = lengths(offsets) - limits
         # Whether a stray point counts as an outlier can depend on how the cloud lies.
         if (excess > 0).sum() > (len(cloud.samples) // 500 if isinstance(fixed, Cloud) else 0):
-            return _rejected(cloud.samples, excess)
-    is_covered = _uncovered(fixed, cloud, inverse(pose), allowed) is None
+            is_near = (excess > 0).mean() < 0.5
+            return _rejected(cloud.samples, excess) if is_near else Verdict(None)
+    is_covered = _covers(cloud, fixed, inverse(pose), allowed)
     return Verdict(float(lengths(offsets[excess <= 0]).max()) if is_covered else None)
 
 
 def _samplings(moving: Cloud, fixed: Cloud, pose: np.ndarray, allowed: float) -> Verdict:
     """Each lies on the other's tangent planes, and neither has a part that the other lacks."""
-    if (faults := _uncovered(moving, fixed, pose, allowed)) is not None:
-        return faults
     forward = fixed.planes.distance(moved(moving.samples[:_MAX_PROBES], pose))
     # Half, as this distance is a lower bound, and aligning has split any difference in size.
     if forward > allowed / 2 or not moving.planes.is_surface:
         return Verdict(None)
     backward = moving.planes.distance(moved(fixed.samples[:_MAX_PROBES], inverse(pose)))
-    if backward > allowed / 2 or _uncovered(fixed, moving, inverse(pose), allowed):
-        return Verdict(None)
-    return Verdict(None if _has_lone_patch(moving, fixed, pose, allowed) else max(forward, backward))
+    is_same = (
+        backward <= allowed / 2
+        and _covers(fixed, moving, pose, allowed)
+        and _covers(moving, fixed, inverse(pose), allowed)
+        and not _has_lone_patch(moving, fixed, pose, allowed)
+    )
+    return Verdict(max(forward, backward) if is_same else None)
 
 
 def _has_lone_patch(moving: Cloud, fixed: Cloud, pose: np.ndarray, allowed: float) -> bool:
-    """Whether some point's neighbours all come from its own cloud, as on a rib that the other lacks.
+    """Whether a point's neighbours all come from its own cloud, as on a rib that the other lacks.
 
     Two samplings of one surface mix like tosses of a coin, so a long run has one chance in a
     thousand. Thin shapes are stretched first, so that a low rib stands clear of its plate.
@@ -181,12 +189,12 @@ def _has_lone_patch(moving: Cloud, fixed: Cloud, pose: np.ndarray, allowed: floa
     return bool(len(rows))
 
 
-def _uncovered(source: Surface, cloud: Cloud, pose: np.ndarray, allowed: float) -> Verdict | None:
-    """A rejection, if more of the source is far from the cloud than chance would leave."""
+def _covers(cloud: Cloud, source: Surface, pose: np.ndarray, allowed: float) -> bool:
+    """Whether no more of the source lies far from the cloud than chance would leave."""
     points = source.samples[:_MAX_PROBES]
     excess = lengths(cloud.offsets(moved(points, pose))) - allowed - cloud.gap
     by_chance = 2 + 4 * len(points) / len(cloud.samples)
-    return _rejected(points, excess) if (excess > 0).sum() > by_chance else None
+    return bool((excess > 0).sum() <= by_chance)
 
 
 def _rejected(points: np.ndarray, excess: np.ndarray) -> Verdict:

@@ -13,13 +13,16 @@ from pointel.data.fingerprint import FINGERPRINT, MIN_THICKNESS, power_spectrum
 from pointel.data.preprocess import Inliers
 from pointel.errors import PointelError
 from pointel.io import Shape
-from pointel.searching.geometry.surface import Mesh, Surface, lengths, surface_of
+from pointel.searching.geometry.cloud import MAX_SKETCH, Cloud
+from pointel.searching.geometry.mesh import Mesh
+from pointel.searching.geometry.surface import Surface, lengths
 
 # Lengths are in units of the RMS radius. A record of zeros stands for a shape not yet described.
 DESCRIPTOR = np.dtype(
     [
         ("log_radius", "<f4"),
         ("count", "<f4"),  # of a cloud's points; 0 for a mesh
+        ("in_metres", "<f4"),
         ("facet_error", "<f4"),
         ("axes", "<f4", 3),
         ("axis_errors", "<f4", 3),  # standard errors, from sampling
@@ -27,10 +30,9 @@ DESCRIPTOR = np.dtype(
     ]
 )
 DEFAULT_TOLERANCE = "0.25%"
-_MAX_POINTS = 8192
 _MAX_FACES = 50_000  # a mesh with more is taken to be smooth
 _STANDARD_ERRORS = 4
-_MESH_SPECTRUM_ERROR, _CLOUD_SPECTRUM_ERROR = 0.2, 6.0  # the second is over the root of the count
+_MESH_SPECTRUM_ERROR, _CLOUD_SPECTRUM_ERROR = 0.2, 5.5  # the second is over the root of the count
 
 
 class Tolerance(NamedTuple):
@@ -62,23 +64,50 @@ class Tolerance(NamedTuple):
         return self.value * 2.7 * np.cbrt(records["axes"].clip(0.002).prod(-1), dtype=float)
 
 
+def surface_of(shape: Shape, inliers: Inliers) -> Surface:
+    """Of a Cartesian shape. A cloud loses its outliers, and a mesh keeps even its smallest part."""
+    points, faces, indices = np.asarray(shape.points, np.float64), shape.faces, inliers.indices
+    surface: Surface
+    if inliers.areas is None or faces is None:
+        surface = Cloud(points if indices is None else points.take(indices, 0))
+    else:
+        if len(inliers.areas) < len(faces):  # some vertices may be no-data values
+            kept = points.take(faces[indices].ravel(), 0)
+            with np.errstate(all="ignore"):
+                is_near = lengths(points - kept[0]) <= 100 * lengths(kept - kept[0]).max()
+            faces = faces if is_near.all() else faces[is_near[faces].all(1)]
+        surface = Mesh(points, faces)
+    surface.up, surface.in_metres = shape.up, (shape.path or "").lower().endswith((".glb", ".gltf"))
+    return surface
+
+
 def describe(shape: Shape, inliers: Inliers) -> np.ndarray:
     """A `DESCRIPTOR` record of a Cartesian shape."""
     return describe_surface(surface_of(shape, inliers))
 
 
 def describe_surface(surface: Surface) -> np.ndarray:
-    points = surface.samples[:_MAX_POINTS]
-    if isinstance(surface, Mesh):
-        facet_error = surface.facet_errors.max() if len(surface.corners) <= _MAX_FACES else 0
-        count, errors = 0, np.full(3, surface.rounding)
-    else:
-        count, facet_error, squares = len(surface.samples), 0, np.square(points.T, order="C")
-        errors = squares.std(1) / (2 * surface.axes * count**0.5 + 1e-30)
+    points, count, facet_error = surface.sketch, 0, 0.0
+    errors = np.full(3, surface.rounding if isinstance(surface, Mesh) else 0.0)
+    if isinstance(surface, Cloud):
+        count, squares = surface.count, np.square(points.T, order="C")
+        errors = squares.std(1) / (2 * surface.axes * count**0.5 + 1e-12)
+    elif isinstance(surface, Mesh) and len(surface.corners) <= _MAX_FACES:
+        facet_error = surface.facet_errors.max()
     spectrum = power_spectrum(points, np.ones(len(points)))[2]
-    return np.array(
-        (np.log(surface.radius), count, facet_error, surface.axes, errors, spectrum), DESCRIPTOR
-    )
+    sizes = np.log(surface.radius), count, surface.in_metres, facet_error
+    return np.array((*sizes, surface.axes, errors, spectrum), DESCRIPTOR)
+
+
+def is_described(records: np.ndarray) -> np.ndarray:
+    return records["axes"][..., 0] > 0
+
+
+def scaled(records: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
+    """The records of the same shapes at another size."""
+    records = np.array(records)
+    records["log_radius"] += np.log(scale)
+    return records
 
 
 def mismatch(
@@ -100,9 +129,12 @@ def mismatch(
         np.hypot(spectrum_error(references), spectrum_error(others))
         + allowed / np.hypot(axes[..., 2], MIN_THICKNESS)
     )
-    # The axes of two meshes are exact, so they rank candidates better than a sampled spectrum.
-    are_meshes = (references["count"] == 0) & (others["count"] == 0)
-    return np.where(are_meshes & (by_spectrum < 1), by_axes, np.maximum(by_axes, by_spectrum))
+    # The axes of two meshes are exact, and so are those of two clouds with the same points. They
+    # rank such candidates better than a sampled spectrum does.
+    is_exact = (references["count"] == others["count"]) & (
+        (references["count"] == 0) | (by_axes < 0.01)
+    )
+    return np.where(is_exact & (by_spectrum < 1), by_axes, np.maximum(by_axes, by_spectrum))
 
 
 def facet_margin(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -115,5 +147,7 @@ def spectrum_error(records: np.ndarray) -> np.ndarray:
     """A bound on how far sampling moves each spectrum."""
     counts = records["count"]
     return np.where(
-        counts > 0, _CLOUD_SPECTRUM_ERROR / np.sqrt(counts.clip(1, _MAX_POINTS)), _MESH_SPECTRUM_ERROR
+        counts > 0,
+        _CLOUD_SPECTRUM_ERROR / np.sqrt(counts.clip(1, MAX_SKETCH)),
+        _MESH_SPECTRUM_ERROR,
     )

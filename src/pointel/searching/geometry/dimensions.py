@@ -4,6 +4,7 @@ import numpy as np
 
 from pointel.searching.geometry.surface import Surface, lengths
 
+Dimensions = tuple[float, float, float]
 _FACETS, _MAX_POINTS = 16, 4096
 
 
@@ -33,7 +34,7 @@ def box_frame(surface: Surface) -> np.ndarray:
     return frames[0 if volumes[0] < 1.01 * volumes.min() else volumes.argmin()].T
 
 
-def extents(points: np.ndarray, rotation: np.ndarray) -> tuple[float, float, float]:
+def extents(points: np.ndarray, rotation: np.ndarray) -> Dimensions:
     """The length, width and height of points [N, 3] after a linear map, longest first."""
     height, width, length = np.sort(np.ptp(rotation.T @ points.T, axis=1)).tolist()
     return length, width, height

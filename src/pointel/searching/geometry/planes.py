@@ -5,7 +5,6 @@ points of this one that were held out.
 """
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from pointel.searching.geometry.surface import lengths
 
@@ -25,6 +24,8 @@ class TangentPlanes:
     """
 
     def __init__(self, points: np.ndarray) -> None:
+        from scipy.spatial import cKDTree
+
         points = points[:_MAX_POINTS]
         held_out, self._points = np.split(points, [len(points) // 4])
         self.is_surface = len(held_out) >= _MIN_HELD_OUT
