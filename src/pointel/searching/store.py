@@ -27,7 +27,7 @@ from pointel.searching.geometry.descriptor import DESCRIPTOR
 from pointel.utils.fs import replacing, writing
 from pointel.utils.logging import logger
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MODEL = "model/"
 _LEAST_BYTES_TO_MAP = 32 << 20  # a smaller file is read in milliseconds
 

@@ -24,7 +24,10 @@ def box_frame(surface: Surface) -> np.ndarray:
         pass
     else:
         a, b, c = points[hull.simplices].swapaxes(0, 1)
-        normals = hull.equations[np.argsort(-lengths(np.cross(b - a, c - a)))[:_FACETS], :3]
+        normals = hull.equations[np.argsort(-lengths(np.cross(b - a, c - a))), :3]
+        # A flat side is many triangles, of which the largest stands for all.
+        firsts = np.unique((normals * 100).round() + 0.0, axis=0, return_index=True)[1]
+        normals = normals[np.sort(firsts)[:_FACETS]]
         across = np.cross(normals[:, None], normals)
         first, second = np.nonzero(lengths(across) > 0.1)
         x, y = normals[first], across[first, second] / lengths(across[first, second])[:, None]
