@@ -95,11 +95,21 @@ class Labelling(Strict):
 
 
 class Parts(Strict):
-    """Each part's id in files, and the parts of each category, as places in `ids`."""
+    """What a segmenter knows of its parts.
+
+    Attributes:
+        ids: each part's id in files.
+        categories: the parts of each category, as places in `ids`.
+        on_faces: whether the training labels were on faces, so that predictions are too.
+        refined: whether each original point is decided from the surface around it, rather than by
+            its nearest prepared point alone.
+    """
 
     ids: tuple[PartId, ...]
     categories: dict[str, tuple[int, ...]] = {}  # noqa: RUF012
     labelling: Labelling = Labelling()
+    on_faces: bool = False
+    refined: bool = False
 
 
 class ModelConfig(Strict):

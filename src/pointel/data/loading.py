@@ -16,6 +16,7 @@ from pointel.config import Labelling, Preparation
 from pointel.data.entry import Entry
 from pointel.data.fingerprint import fingerprint, plane_waves
 from pointel.data.layouts import hdf5
+from pointel.data.marks import with_marks
 from pointel.data.objects import read_whole
 from pointel.data.preprocess import Inliers, find_inliers, sample
 from pointel.errors import PointelError
@@ -131,6 +132,8 @@ def _run(
             shape = io.to_cartesian(shape, entry.location)
             inliers = find_inliers(shape, entry.location)
             points, anchors, ids = sample(shape, preparation, entry.location, labels, inliers)
+            if labels and ids is not None:
+                ids = with_marks(ids, anchors, shape, labels, inliers)
             fields = [labels.field, *io.passed_over(shape, labels.field)] if labels else []
             left_out = inliers.outliers, inliers.withheld
             radius = np.linalg.norm(anchors - anchors.mean(0), axis=1).max()

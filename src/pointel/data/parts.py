@@ -116,7 +116,11 @@ def find_parts(
         if name in owned
     }
     assert dataset.labelling
-    return titles, Parts(ids=tuple(ids), categories=categories, labelling=dataset.labelling)
+    labels = read_entry(dataset.entries[rows[0]], dataset.labelling)[1]
+    on_faces, labelling = bool(labels and labels.on_faces), dataset.labelling
+    return titles, Parts(
+        ids=tuple(ids), categories=categories, labelling=labelling, on_faces=on_faces
+    )
 
 
 def _names_in_files(dataset: Dataset, found: list[np.ndarray], rows: np.ndarray) -> dict[int, str]:

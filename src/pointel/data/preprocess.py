@@ -15,7 +15,7 @@ from pointel.errors import PointelError
 from pointel.io import PartLabels, Shape, attribute, to_cartesian, withheld
 from pointel.utils.arrays import in_blocks
 
-VERSION = 3  # raise it when the output changes, so that caches are rebuilt
+VERSION = 4  # raise it when the output changes, so that caches are rebuilt
 
 _CELLS = 4096  # of the hash, along the box's longest side
 _SNAP = 2.0**15  # outputs lie on this grid, so that rounding in the input leaves no trace

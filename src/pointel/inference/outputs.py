@@ -108,9 +108,8 @@ def _predict_into_shapes(
     for prepared, prediction in model.decoded(sources, fail, category):
         if (file := files.get(prepared.name)) and prepared.shape:
             try:
-                decoder.write_fields(
-                    file, prepared.shape, decoder.point_fields(prediction), {}, colour
-                )
+                fields = decoder.point_fields(prediction), decoder.face_fields(prediction)
+                decoder.write_fields(file, prepared.shape, *fields, colour)
             except PointelError as error:
                 fail(prepared.name, error)
                 continue

@@ -106,6 +106,10 @@ class Decoder(ABC):
         """
         raise PointelError("this model's predictions are saved as a table; name a .csv file")
 
+    def face_fields(self, prediction: Any) -> dict[str, Any]:
+        """The same for a mesh's faces, where a prediction has a value for each."""
+        return {}
+
     def write_fields(
         self, out: Path, shape: Shape, fields: Columns, face_fields: Columns, colour: bool
     ) -> None:

@@ -14,7 +14,7 @@ from pointel.models.kernel_head import KernelHead
 from pointel.tasks.balance import class_weights, round_robin
 from pointel.tasks.base import Infer
 from pointel.tasks.class_head import ClassHeadSolver
-from pointel.tasks.frozen import Embed, Examples, gather_examples
+from pointel.tasks.frozen import Embed, Examples, gather_examples, say_whether_up_matters
 from pointel.tasks.learner import Solution, SupervisedLearner
 from pointel.utils.logging import abridged, logger
 
@@ -114,12 +114,7 @@ def _findings(solver: ClassHeadSolver, dataset: Dataset) -> dict[str, Any]:
         logger.info(f"Also learned from {len(examples.unlabelled):,} shapes that have no label")
     if solver.needs_up.any():
         findings["uses_up"] = bool(head.mix[solver.needs_up].any())
-        logger.info(
-            "Up is taken to matter, so shapes must stand as the labelled ones do; if they may lie "
-            "any way, use --rotate any"
-            if findings["uses_up"]
-            else "Up does not matter for the labelled shapes, so the model ignores how a shape lies"
-        )
+        say_whether_up_matters(findings["uses_up"])
     if examples.copies.numel() and "size" not in dataset.preparation.inputs:
         log_sizes = torch.from_numpy(np.log(dataset.cache.radii[examples.rows])).float()
         if (gain := solver.gain_from_size(log_sizes)) >= _NOTABLE_GAIN:

@@ -13,6 +13,7 @@ from pointel.data.degraded import with_degraded_copies
 from pointel.data.splits import row_groups
 from pointel.models.base import Encoder
 from pointel.tasks.base import Infer
+from pointel.utils.logging import logger
 
 Embed = Callable[[np.ndarray], np.ndarray]
 
@@ -43,6 +44,15 @@ class Examples(NamedTuple):
 def learns_from_unlabelled(encoder: Encoder) -> bool:
     """Whether it is frozen, and so quick that unlabelled shapes and copies are worth embedding."""
     return encoder.is_frozen and encoder.num_views == 1
+
+
+def say_whether_up_matters(uses_up: bool) -> None:
+    logger.info(
+        "Up is taken to matter, so shapes must stand as the labelled ones do; if they may lie "
+        "any way, use --rotate any"
+        if uses_up
+        else "Up does not matter for the labelled shapes, so the model ignores how a shape lies"
+    )
 
 
 def gather_examples(

@@ -58,6 +58,8 @@ class Learner(nn.Module, ABC):
         tolerance: how much worse than the best a later checkpoint may score, and still be kept.
         frozen: parameters that are held still for this run alone.
         scored_shapes: how many shapes `validate` and `test` look at.
+        closing_seconds: for a frozen encoder, about what solving and testing take once the training
+            shapes are embedded. It is 0 if embedding the test shapes is all that takes time.
     """
 
     network: Any
@@ -66,6 +68,7 @@ class Learner(nn.Module, ABC):
     tolerance = 0.0
     frozen: Sequence[Tensor] = ()
     leaves_parameters_unused = False
+    closing_seconds = 0.0
 
     def __init__(
         self, config: ModelConfig, dataset: Dataset, splits: Splits, settings: FitSettings

@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
 from pointel import io
 from pointel.config import ModelConfig, Parts
 from pointel.data.batches import PreparedInput, stacked
 from pointel.io.labelled import Columns
 from pointel.models.heads import Segmenter
-from pointel.ops.closest import closest
 from pointel.tasks.categories import category_index
 from pointel.tasks.decoder import BasePrediction, Decoder, Row, columns_for
+from pointel.tasks.part_transfer import LabelTransfer, TopParts
 from pointel.utils.csv import as_csv
 from pointel.utils.part_ids import part_colours
 
@@ -33,12 +31,14 @@ class PartPrediction(BasePrediction):
         confidence: float32 [N], the probability of each point's part.
         parts: The name of each part id.
         counts: The number of points of each part that occurs, by its name.
+        face_labels: int64 [F], for a mesh, if the model was trained on labelled faces.
     """
 
     labels: NDArray[np.int64] = field(repr=False)
     confidence: NDArray[np.float32] = field(repr=False)
     parts: dict[int, str] = field(repr=False)
     counts: dict[str, int]
+    face_labels: NDArray[np.int64] | None = field(default=None, repr=False)
 
     def as_row(self) -> Row:
         """The counts of points, as `--json` prints them."""
@@ -50,20 +50,8 @@ class PartPrediction(BasePrediction):
         return subject | {"points": f"{len(self.labels):,}", "parts": _listed(self.counts)}
 
 
-class TopPart(nn.Module):
-    """[B, N, 2]: the index of each point's likeliest part, and its probability."""
-
-    def __init__(self, network: Segmenter) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, points: Tensor, category: Tensor) -> Tensor:
-        probability, index = self.network(points, category).softmax(-1).max(-1)
-        return torch.stack([index.to(probability), probability], -1)
-
-
 class PartDecoder(Decoder):
-    """The network labels the prepared points, and each original point takes its nearest one's."""
+    """The network labels the prepared points, and `LabelTransfer` the original ones."""
 
     columns = "file", "part", "points"
     labels_points = True
@@ -85,26 +73,29 @@ class PartDecoder(Decoder):
         category: str | None,
     ) -> list[PartPrediction]:
         categories = np.full(len(batch), category_index(self.parts, category))
-        top = infer(TopPart(network), stacked(batch), categories)
+        top = infer(TopParts(network), stacked(batch), categories)
         return list(map(self._on_original_points, batch, top))
 
     def _on_original_points(self, prepared: PreparedInput, top: np.ndarray) -> PartPrediction:
         assert prepared.shape and prepared.anchors is not None
-        names = self.config.classes
-        nearest = closest(io.to_cartesian(prepared.shape).points, prepared.anchors)
-        # A point that is not finite has the neighbour -1, which selects the values appended here.
-        ids = np.array([*self.parts.ids, self.parts.labelling.unlabelled])
-        indices = np.append(top[:, 0].astype(np.intp), len(names))
-        confidence = np.append(top[:, 1], np.float32(0))
-        followers = np.bincount(nearest + 1, minlength=len(indices))[1:]
-        counts = np.bincount(indices[:-1], followers).astype(int).tolist()
+        names, parts, shape = self.config.classes, self.parts, io.to_cartesian(prepared.shape)
+        transfer = LabelTransfer(shape, prepared.anchors, top, parts.refined)
+        indices, confidence = transfer.to_points()
+        # What is not finite has the index -1, which selects the id appended here.
+        ids = np.array([*parts.ids, parts.labelling.unlabelled])
+        counts = np.bincount(indices + 1, minlength=len(ids))[1:].tolist()
+        has_faces = parts.on_faces and shape.faces is not None and len(shape.faces)
         return PartPrediction(
             prepared.name,
-            ids[indices].take(nearest),
-            confidence.take(nearest),
-            dict(zip(self.parts.ids, names)),
+            ids.take(indices),
+            confidence,
+            dict(zip(parts.ids, names)),
             {name: count for name, count in zip(names, counts) if count},
+            ids.take(transfer.to_faces()) if has_faces else None,
         )
+
+    def face_fields(self, prediction: PartPrediction) -> dict[str, Any]:
+        return {} if prediction.face_labels is None else {"label": prediction.face_labels}
 
     def doubt(self, prediction: PartPrediction) -> float:
         return 1 - float(prediction.confidence[prediction.confidence > 0].mean())
@@ -125,6 +116,7 @@ class PartDecoder(Decoder):
             unlabelled=self.parts.labelling.unlabelled,
             colours=part_colours(fields["label"], self.parts.ids) if colour else None,
             names=dict(zip(self.parts.ids, self.config.classes)),
+            face_labels=face_fields.get("label"),
         )
 
     def lines(self, rows: list[Row]) -> Iterator[str]:

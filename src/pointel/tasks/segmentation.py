@@ -1,6 +1,6 @@
 """One label for each point."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,14 +14,14 @@ from pointel.data.dataset import Dataset
 from pointel.data.loading import read_entry
 from pointel.data.manifest import ManifestEntry
 from pointel.data.parts import find_parts, open_labelled
-from pointel.data.preprocess import labelled_points, sample
+from pointel.data.preprocess import sample
 from pointel.data.splits import Splits
 from pointel.data.transforms import augment_points
 from pointel.errors import PointelError
+from pointel.io import to_cartesian
 from pointel.models import ModelSpec
 from pointel.models.base import Encoder
 from pointel.models.heads import Segmenter
-from pointel.ops.closest import closest
 from pointel.tasks.base import (
     EvalResult,
     Example,
@@ -35,10 +35,13 @@ from pointel.tasks.base import (
 )
 from pointel.tasks.calibration import fit_inverse_temperature
 from pointel.tasks.categories import category_indices, of_known_category, with_categories
-from pointel.tasks.learner import SupervisedLearner, labelled_splits
+from pointel.tasks.frozen import Embed
+from pointel.tasks.learner import Solution, SupervisedLearner, labelled_splits
 from pointel.tasks.metrics import mean_interval
-from pointel.tasks.part_decoder import PartDecoder, TopPart
+from pointel.tasks.part_decoder import PartDecoder
+from pointel.tasks.part_head import closing_seconds, solve_parts
 from pointel.tasks.part_metrics import PartCounts, part_scores, shape_miou, tally
+from pointel.tasks.part_transfer import LabelTransfer, TopParts
 from pointel.tasks.registry import register_task
 from pointel.tasks.score_text import part_details, part_summary
 from pointel.utils.logging import abridged, logger
@@ -69,7 +72,7 @@ class Segmentation(Task):
         super().__init__(config)
         if not self.spec.segmenter:
             raise PointelError(
-                f"{config.model} cannot segment; use vipformer-tiny or p2p:resnet18.a1_in1k"
+                f"{config.model} cannot segment; use builtin, vipformer-tiny or p2p:resnet18.a1_in1k"
             )
 
     @property
@@ -122,6 +125,9 @@ class Segmentation(Task):
         if categories and len(test) and dataset.entries[test[0]].label not in categories:
             logger.info("Nothing is scored, as no training shape has a test shape's category")
             test = test[:0]
+        # The papers' segmenters stay as published, unless they start from the packaged encoder.
+        is_refined = self.spec.frozen or str(settings.init) == "builtin"
+        parts = parts.model_copy(update={"refined": is_refined})
         config = self.config.model_copy(update={"classes": tuple(names), "parts": parts})
         return PartLearner(config, dataset, splits._replace(test=test), settings)
 
@@ -159,18 +165,18 @@ class Segmentation(Task):
         """
         categories = category_indices(self.parts, dataset, rows)
         names: list[str | None] = [*self.parts.categories] or [None]
-        top = infer(TopPart(network), dataset.cache, rows, categories)[..., 0].astype(np.int32)
         observations = []
-        for row, predicted in zip(rows, top):
-            entry = dataset.entries[row]
+        for row, top in zip(rows, infer(TopParts(network), dataset.cache, rows, categories)):
+            entry, predicted = dataset.entries[row], top[:, 0].astype(np.int32)
             if copies:
                 targets, assigned = dataset.cache.take_labelled(row[None])[1][0], predicted
             else:
                 shape, labels = read_entry(entry, dataset.labelling)
                 assert labels
                 anchors = sample(shape, dataset.preparation, entry.location).anchors
-                nearest = closest(labelled_points(shape, labels), anchors)
-                targets, assigned = labels.ids, np.where(nearest < 0, -1, predicted[nearest])
+                transfer = LabelTransfer(to_cartesian(shape), anchors, top, self.parts.refined)
+                targets = labels.ids
+                assigned = transfer.to_faces() if labels.on_faces else transfer.to_points()[0]
             benchmark_ids = dataset.listing.parts.get(entry.label or "")
             counts = tally(names[categories[row]], targets, assigned, self.parts, benchmark_ids)
             observations.append((predicted, counts))
@@ -258,6 +264,12 @@ class PartLearner(SupervisedLearner):
         weights = self._frequencies() ** -settings.balance
         self.register_buffer("part_weights", weights, persistent=False)
         self.leaves_parameters_unused = config.image_model is not None
+        self.closing_seconds = closing_seconds(settings, splits)
+
+    def solve_head(
+        self, infer: Infer, within_time: Callable[[Embed, np.ndarray], np.ndarray]
+    ) -> Solution:
+        return solve_parts(self, self.categories, infer, within_time)
 
     def _frequencies(self) -> Tensor:
         """[categories, parts]: each part's fraction of its category's points, in a sample."""

@@ -31,7 +31,7 @@ _FOR_A_HEAD = {
     *("model", "device", "precision", "up", "points", "seed", "task", "recipe", "folds", "inputs"),
     *("minutes", "val_fraction", "test_fraction", "labels_per_class", "balance", "rotate"),
     *("skip_bad", "resume", "overwrite", "self_contained", "report", "tensorboard", "normalise"),
-    *("objects", "label_field"),
+    *("objects", "label_field", "unlabelled", "categories"),
 }
 _FOR_VIEWS = {"views", "weights", "image_size"}
 
@@ -48,8 +48,6 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     tiny, builtin, tuned = {"model": "vipformer-tiny"}, {"model": "builtin"}, {"init": "builtin"}
     if not isinstance(asked, TrainSettings):
         return Choice(tiny, "it is the size that pretrains in minutes")
-    if asked.task == "segment":
-        return Choice(tiny, "it learns parts fastest")
     given = asked.model_dump(exclude_unset=True)
     unusual = {name for name, v in given.items() if v not in (None, ()) and v is not False}
     trained = sorted(unusual - _FOR_A_HEAD - _FOR_VIEWS)
@@ -68,6 +66,8 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
         return Choice(tiny, "builtin needs 128 points or more")
     if trained:
         return Choice(tuned, f"{setting_name(trained[0])} asks for a trained network")
+    if asked.task == "segment":
+        return Choice(builtin, "its descriptors learn parts from few shapes, in seconds")
     if asked.rotate == "any" or asked.inputs:
         return Choice(builtin, "its features can leave out how a shape lies, and take in its size")
     if not task_type(asked.task).labels_are_classes:

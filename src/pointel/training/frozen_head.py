@@ -30,8 +30,10 @@ def solve(
         agree = lambda size: world.mean([size])[0]  # noqa: E731
         return np.concatenate(in_rounds(embed, rows, seconds, first, len(rows), agree))
 
+    budget.reserve(learner.closing_seconds)
     with remembering(encoder):
-        if budget.minutes and len(learner.splits.test):  # so that the time left is the training's
+        # So that the time left is the training's.
+        if budget.minutes and len(learner.splits.test) and not learner.closing_seconds:
             infer(encoder, dataset.cache, learner.splits.test)
         solution = learner.solve_head(infer, within_time)
         learner.network.to(world.device)

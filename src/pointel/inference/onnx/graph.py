@@ -15,6 +15,7 @@ from onnxscript import FLOAT, INT64, opset18, script
 from torch import Tensor, nn
 
 from pointel.ops.fps import traced_farthest_points
+from pointel.ops.shortest_paths import traced_shortest_paths
 from pointel.utils.logging import quietened
 
 op: Any = opset18  # the first whose scatter has a maximum
@@ -36,6 +37,15 @@ def _farthest_points(points: FLOAT, count: int) -> INT64:
         row = op.ArgMax(gap, axis=1, keepdims=0)
         rows = op.Concat(rows, row, axis=0)
     return op.Unsqueeze(rows, [0])
+
+
+@script()
+def _shortest_paths(lengths: FLOAT) -> FLOAT:
+    """`ops.shortest_paths`, as a loop likewise."""
+    for via in range(op.Gather(op.Shape(lengths), 0)):
+        at = op.Unsqueeze(via, [0])
+        lengths = op.Min(lengths, op.Gather(lengths, at, axis=1) + op.Gather(lengths, at, axis=0))
+    return lengths
 
 
 class _OneShape(nn.Module):
@@ -67,7 +77,10 @@ def batched_graph(
             output_names=[f"one_{name}" for name in outputs],
             opset_version=op.version,
             dynamo=True,
-            custom_translation_table={traced_farthest_points(): _farthest_points},
+            custom_translation_table={
+                traced_farthest_points(): _farthest_points,
+                traced_shortest_paths(): _shortest_paths,
+            },
             verbose=False,
         )
     assert program

@@ -52,6 +52,8 @@ register_model(
     lazy("pointel.models.builtin.encoder:build_encoder"),
     BuiltinConfig(),
     class_head=lazy("pointel.models.heads:linear_head"),
+    segmenter=lazy("pointel.models.builtin.parts.segmenter:DescriptorSegmenter"),
+    defaults={"segment": {"balance": 0.5}},
     pretrained=True,
     frozen=True,
 )

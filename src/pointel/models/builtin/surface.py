@@ -107,7 +107,7 @@ def local_shape(surface: Surface) -> LocalShape:
     identity = torch.eye(3).to(sums)[..., None, None, None]
     covariance = (second - mean[:, None] * mean) / radii**2 + _BLUR * identity
     # Squaring a matrix brings out its leading eigenvector, which for the adjugate is the normal.
-    normals, tangents = _squared(_adjugate(covariance)), _squared(_squared(covariance))
+    normals, tangents = unit_square(adjugate(covariance)), unit_square(unit_square(covariance))
     offset = (mean - surface.centres.permute(2, 0, 1)[:, :, None]) / radii
     along_normal = (normals * offset[:, None] * offset).sum((0, 1))
     least, middle, most = _eigenvalues(covariance, identity).clamp(min=_BLUR).sqrt().unbind()
@@ -136,14 +136,14 @@ def _ball_moments(surface: Surface, radii: Tensor) -> Tensor:
     return torch.stack([weighted @ each for each in fading], 1)
 
 
-def _squared(matrices: Tensor) -> Tensor:
+def unit_square(matrices: Tensor) -> Tensor:
     """The squares of symmetric matrices [3, 3, ...], scaled to a trace of 1."""
     unit = matrices * (matrices * matrices).sum((0, 1)).clamp(min=1e-30).rsqrt()
     x, y, z = unit.unbind()
     return x[:, None] * x + y[:, None] * y + z[:, None] * z
 
 
-def _adjugate(matrices: Tensor) -> Tensor:
+def adjugate(matrices: Tensor) -> Tensor:
     """Of symmetric matrices [3, 3, ...]."""
     cyclic = torch.cat([matrices, matrices[:2]])
     cyclic = torch.cat([cyclic, cyclic[:, :2]], 1)

@@ -1,0 +1,1 @@
+"""`builtin` as a segmenter: features of each point, and a small head on them."""
