@@ -3,7 +3,8 @@
     python -m benchmarks.suite classes DATA [SET ...]   5 labels a class; the rest is predicted
     python -m benchmarks.suite parts DATA [SET ...]     10 labelled shapes; the rest is predicted
 
-A SET is a folder in DATA. Settings follow as NAME=VALUE, such as model=views.
+A SET is a folder in DATA. Settings follow as NAME=VALUE, such as model=views. For parts, marks=20
+leaves only that many points of each part labelled.
 """
 
 import csv
@@ -119,7 +120,15 @@ def mean_iou(predicted: np.ndarray, truth: np.ndarray) -> float:
     return 100 * np.mean([(a & b).sum() / (a | b).sum() for a, b in pairs])
 
 
-def score_parts(source: Path, work: Path, **settings: object) -> dict[str, float]:
+def marked(labels: np.ndarray, count: int) -> np.ndarray:
+    """The labels of `count` random points of each part, and -1 for the rest."""
+    order, kept = np.random.default_rng(0).permutation(len(labels)), np.full(len(labels), -1)
+    for part in np.unique(labels):
+        kept[order[labels[order] == part][:count]] = part
+    return kept
+
+
+def score_parts(source: Path, work: Path, marks: str = "", **settings: object) -> dict[str, float]:
     """Mean IoU in percent, over the test shapes."""
     has_split = (source / "train").exists()
     files = drawn(sorted((source / "train" if has_split else source).glob("*.ply")), 0)
@@ -133,7 +142,11 @@ def score_parts(source: Path, work: Path, **settings: object) -> dict[str, float
     )
     (work / "shapes").mkdir()
     for file in known:
-        shutil.copy(file, work / "shapes")
+        if marks:
+            labels = marked(truth[file], int(marks))
+            np.savez(work / "shapes" / file.stem, points=shapes[file].points, label=labels)
+        else:
+            shutil.copy(file, work / "shapes")
     start = time.perf_counter()
     model = pointel.train(
         work / "shapes", out=work / "run", task="segment", report=False, **settings

@@ -12,7 +12,7 @@ from pointel.ops.closest import closest
 from pointel.utils.arrays import in_blocks, row_keys
 
 _VOTERS, _FOR_NORMALS, _MOST_FOR_NORMALS = 10, 10, 100_000
-_OFF_PLANE, _OTHER_SLOPE = 30, 8  # what these cost a voter, against distance along the surface
+_LEAST_ROUGHNESS, _ROUGHNESS_ALLOWED = 0.01, 2
 _CREASE, _FACE_ROUNDS = 30, 3
 
 
@@ -65,7 +65,7 @@ class LabelTransfer:
         chances = np.append(self._chances[:, 0], np.float32(0)).take(nearest)
         if not refined:
             return parts, chances
-        voters, planes, spacing = self._neighbourhoods
+        voters, planes, spacing, roughness = self._neighbourhoods
         choices = self._parts[voters, 0]
         # [A, voter, choice]: what each voter gives the part that each one prefers.
         support = sum(
@@ -78,27 +78,30 @@ class LabelTransfer:
             own = nearest[rows]
             near = voters[own]
             offsets = (places[rows, None] - self._anchors[near]) / spacing[own, None, None]
-            costs = np.einsum("nki,nki->nk", offsets, offsets)
-            costs += _OFF_PLANE * np.einsum("nki,nki->nk", offsets, planes[near]) ** 2
+            heights = np.einsum("nki,nki->nk", offsets, planes[near]) / roughness[near]
+            weights = 1 / (np.einsum("nki,nki->nk", offsets, offsets) + 0.01) / (1 + heights**2)
             if normals is not None:
-                costs += _OTHER_SLOPE * (
-                    1 - np.einsum("ni,nki->nk", normals[rows], planes[near]) ** 2
-                )
-            weights = (costs + 0.01) ** -2
+                cosines = np.einsum("ni,nki->nk", normals[rows], planes[near])
+                weights /= 1 + _CREASE * (1 - cosines**2)
             votes = np.einsum("nk,nkc->nc", weights / weights.sum(1, keepdims=True), support[own])  # type: ignore[index]
             parts[rows], chances[rows] = choices[own, votes.argmax(1)], votes.max(1)
         return parts, chances
 
     @cached_property
-    def _neighbourhoods(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each anchor's nearest anchors [A, k], its unit normal [A, 3], and their spacing [A]."""
+    def _neighbourhoods(self) -> tuple[np.ndarray, ...]:
+        """Each anchor's nearest anchors [A, k], its unit normal [A, 3], their spacing [A], and how
+        far the surface strays from its tangent plane [A], in units of that spacing."""
         from scipy.spatial import cKDTree
 
         anchors = self._anchors
         ranks = np.arange(1, min(_VOTERS, len(anchors)) + 1)
         distances, voters = cKDTree(anchors).query(anchors, ranks)
         normals = self._face_normals() if self._is_mesh else self._cloud_normals()
-        return voters, normals, distances.mean(1).clip(1e-300)
+        spacing = distances.mean(1).clip(1e-300)
+        heights = np.abs(np.einsum("aki,ai->ak", anchors[voters] - anchors[:, None], normals))
+        # A low quantile, as half of the voters may lie beyond a crease.
+        roughness = _ROUGHNESS_ALLOWED * np.quantile(heights, 0.35, axis=1) / spacing
+        return voters, normals, spacing, roughness + _LEAST_ROUGHNESS
 
     def _face_normals(self) -> np.ndarray:
         from pointel.ops.triangles import TriangleTree

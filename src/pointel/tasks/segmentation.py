@@ -71,9 +71,7 @@ class Segmentation(Task):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         if not self.spec.segmenter:
-            raise PointelError(
-                f"{config.model} cannot segment; use builtin, vipformer-tiny or p2p:resnet18.a1_in1k"
-            )
+            raise PointelError(f"{config.model} cannot segment; use builtin, a vipformer or p2p")
 
     @property
     def parts(self) -> Parts:

@@ -13,13 +13,14 @@ import pointel
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.base import Encoder
+from pointel.models.builtin.parts.segmenter import DescriptorSegmenter
 from pointel.tasks.decoder import Decoder
 from pointel.utils.fs import replacing
 from pointel.utils.logging import first_line
 
 _BATCHES = 1, 3
-# Fractions of an output's norm. In a view, rounding can move a point to the next pixel.
-_TOLERANCE, _TOLERANCE_OF_VIEWS = 1e-3, 2e-2
+# Fractions of an output's norm. Rounding can move a point to a view's next pixel, or another facet.
+_TOLERANCE, _TOLERANCE_OF_CHOICES = 1e-3, 4e-2
 
 
 class ExportInfo(TypedDict):
@@ -61,7 +62,8 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
     with torch.no_grad():
         expected = _side_by_side([each.numpy() for each in as_outputs(network(*tensors.values()))])
     difference = _difference(content, inputs, expected, decoder.masked_output if decoder else None)
-    if not difference <= (_TOLERANCE_OF_VIEWS if model.config.image_model else _TOLERANCE):
+    chooses = model.config.image_model or isinstance(network, DescriptorSegmenter)
+    if not difference <= (_TOLERANCE_OF_CHOICES if chooses else _TOLERANCE):
         raise PointelError(
             f"{out}: was not written, as onnxruntime's output differs from pointel's by "
             f"{difference:.2%}; upgrade torch, onnxscript and onnxruntime, and try again"

@@ -19,6 +19,7 @@ from pointel.ops.shortest_paths import traced_shortest_paths
 from pointel.utils.logging import quietened
 
 op: Any = opset18  # the first whose scatter has a maximum
+_MOST_NODES_TO_OPTIMISE = 5000  # past that it is slow, and onnxruntime does the same on loading
 
 
 @script()
@@ -81,9 +82,12 @@ def batched_graph(
                 traced_farthest_points(): _farthest_points,
                 traced_shortest_paths(): _shortest_paths,
             },
+            optimize=False,
             verbose=False,
         )
-    assert program
+        assert program
+        if len(program.model.graph) <= _MOST_NODES_TO_OPTIMISE:
+            program.optimize()
     model = program.model_proto
     body = model.graph
     _forget_sources(body.node)

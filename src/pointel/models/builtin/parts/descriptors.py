@@ -38,11 +38,11 @@ def intrinsic(graph: Graph, local: Tensor) -> Tensor:
     columns = [
         mean,
         mean / (mean @ areas),
-        (mean - mean.amin()) / (mean.amax() - mean.amin()).clamp(min=1e-6),
+        (mean - mean.min()) / (mean.max() - mean.min()).clamp(min=1e-6),
     ]
     farthest = paths.amax(1)
     columns += [
-        farthest / farthest.amax().clamp(min=1e-6),
+        farthest / farthest.max().clamp(min=1e-6),
         (paths.square() @ areas).sqrt() / mean.clamp(min=1e-6),
     ]
     columns += [(10 * (mean[:, None] - mean)).sigmoid() @ areas]
@@ -53,7 +53,7 @@ def intrinsic(graph: Graph, local: Tensor) -> Tensor:
     columns += [graph.distances @ areas / graph.spacing / mean.clamp(min=1e-6)]
 
     # A node lies beyond another if the way to it from the shape's centre leads past that one.
-    depth = ((-20 * mean / mean.amin().clamp(min=1e-6)).softmax(0)) @ paths
+    depth = ((-20 * mean / mean.min().clamp(min=1e-6)).softmax(0)) @ paths
     rise = depth - depth[:, None]
     beyond = (-(paths - rise).square().clamp(max=30)).exp() * areas + 1e-6
     before = (-(paths + rise).square().clamp(max=30)).exp() * areas + 1e-6
@@ -61,7 +61,7 @@ def intrinsic(graph: Graph, local: Tensor) -> Tensor:
     to_tip = (rise - 2 * (paths - rise)).amax(1)
     columns += [
         depth,
-        depth / depth.amax().clamp(min=1e-6),
+        depth / depth.max().clamp(min=1e-6),
         to_tip,
         (to_tip + 0.5).log(),
         depth + to_tip,
@@ -128,8 +128,8 @@ def upright(graph: Graph) -> Tensor:
     across = (graph.distances.square() - rise.square()).clamp(min=1e-4).sqrt()
     radius = (x * x + y * y + 1e-4).sqrt()
     columns = [
-        z - z.amin(),
-        z.amax() - z,
+        z - z.min(),
+        z.max() - z,
         radius,
         graph.node_normals[:, 2],
         (10 * rise).sigmoid() @ areas,

@@ -71,7 +71,7 @@ def find_facets(graph: Graph) -> Facets:
 
 
 def describe(graph: Graph, facets: Facets) -> Tensor:
-    """[F, C]: each facet's size and place, the angles that it makes, and the same of its neighbours."""
+    """[F, C]: each facet's size, place and angles, and the same of its neighbours."""
     members, normals, centres, _ = facets
     points, counts = graph.points, graph.distinct @ members
     exists = counts.sign()

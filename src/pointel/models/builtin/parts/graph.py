@@ -121,7 +121,7 @@ def _nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
 
 
 def along_surface(points: Tensor, normals: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's nearest others [N, k], and weights near 1 where both tangent planes hold both."""
+    """Each point's nearest others [N, k], and weights near 1 where they share a plane."""
     others = neighbours[:, 1:_FOR_EDGES]
     steps = F.normalize(take(points, others) - points[:, None], dim=2)
     slopes = (steps * normals[:, None]).sum(2), (steps * take(normals, others)).sum(2)
