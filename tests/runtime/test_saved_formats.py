@@ -25,12 +25,14 @@ def loaded(run, weights):
 
 def outputs(model):
     predictions = model.predict([spiral(40), spiral(900)], category=model.config.parts and "b")
+    if model.config.target:
+        return [{"value": each.value, "low": each.low} for each in predictions]
     if model.config.parts:
         return [
             {str(row): value for row, value in enumerate(each.confidence[:40].tolist())}
             for each in predictions
         ]
-    return [each.probabilities for each in predictions]
+    return [p.probabilities | ({"novelty": p.novelty} if p.novelty else {}) for p in predictions]
 
 
 def test_every_version_has_its_fixtures():
@@ -43,15 +45,17 @@ def test_every_version_has_its_fixtures():
 @pytest.mark.parametrize("run", sorted(RUNS.glob("v*/")), ids=lambda run: run.name)
 def test_a_saved_run_gives_what_it_gave(run, weights):
     model, expected = loaded(run, weights), json.loads((run / "expected.json").read_text())
-    # On another CPU, rounding may move a point to the next pixel.
-    tolerance = 0.02 if model.config.image_model else 1e-4
+    # On another CPU, rounding may move a point to the next pixel, or to another facet.
+    tolerance = 0.02 if model.config.image_model or model.config.model == "builtin" else 1e-4
     for found, chances in zip(outputs(model), expected, strict=True):
         assert found == pytest.approx(chances, abs=tolerance)
-    assert model.metrics["test"]["count"] == len(model.splits["test"]) > 0
+    scores = model.metrics["test"]
+    assert scores["count"] == len(model.splits["train" if "estimate" in scores else "test"]) > 0
 
 
-def test_a_saved_index_gives_what_it_gave():
-    (found,) = pointel.search(RUNS / "v1.index", spiral(40), top=3, precision="float32")
+@pytest.mark.parametrize("index", sorted(RUNS.glob("*.index")), ids=lambda index: index.name)
+def test_a_saved_index_gives_what_it_gave(index):
+    (found,) = pointel.search(index, spiral(40), top=3, precision="float32")
     assert [match.name for match in found.matches] == ["input 1", "input 2", "input 0"]
     assert [match.score for match in found.matches] == pytest.approx(
         [0.9885, 0.9473, 0.9253], abs=2e-4

@@ -8,12 +8,12 @@ from pointel.api.training import train
 from pointel.config.keywords import StrPath
 
 
-def demo(out: StrPath = "pointel-demo", minutes: float = 0.3) -> dict[str, Any]:
+def demo(out: StrPath = "pointel-demo", minutes: float = 1) -> dict[str, Any]:
     """Generate synthetic meshes, learn classes and parts from a few labels, and predict new files.
 
     Args:
         out: The folder for the meshes, the runs and their reports.
-        minutes: The time to spend on the segmenter. The classifier takes a few seconds.
+        minutes: The most time that the segmenter may take. The classifier takes a few seconds.
 
     Returns:
         The paths that were written, the cross-validated `scores`, the `count` and `accuracy` of
@@ -27,9 +27,7 @@ def demo(out: StrPath = "pointel-demo", minutes: float = 0.3) -> dict[str, Any]:
     labelled_files = {Path(name).name for name in model.splits["train"]}
     rest = [p for p in model.predict(files.shapes) if Path(p.file).name not in labelled_files]
     right = sum(prediction.label == Path(prediction.file).parent.name for prediction in rest)
-    segmenter = train(
-        files.chairs, parts_run, task="segment", init="builtin", minutes=minutes, overwrite=True
-    )
+    segmenter = train(files.chairs, parts_run, task="segment", minutes=minutes, overwrite=True)
     (parts,) = predict(segmenter, files.scan, out=labelled, colour=True)
     return {
         "data": str(files.shapes),

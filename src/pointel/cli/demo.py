@@ -9,7 +9,7 @@ from pointel.cli.output import Lines, Row, emit, score_lines
 
 
 @command(sort_key=0)
-def demo(*, out: Path = Path("pointel-demo"), minutes: float = 0.3, json: Json = False) -> None:
+def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = False) -> None:
     """Generate synthetic meshes, learn classes and parts from a few labels, and predict files."""
     result = pointel.demo(out, minutes)
     prediction = result["prediction"].as_row()
@@ -28,7 +28,7 @@ def _lines(rows: list[Row]) -> Lines:
     yield from ("", "Of its {count} unlabelled shapes, {accuracy:.1%} are right.".format(**rest))
     yield from ("", "A new file:")
     yield from class_lines([result["prediction"]])
-    yield from ("", "Parts of held-out chairs:")
+    yield from ("", "Parts of the labelled chairs:")
     yield from score_lines(parts["scores"], score_text.part_summary, score_text.part_details)
     yield from ("", "A new scan:")
     yield from part_lines([parts])
