@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pointel.errors import PointelError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Architecture",
     "Embedder",

@@ -25,7 +25,7 @@ def loaded(run, weights):
 
 def outputs(model):
     predictions = model.predict([spiral(40), spiral(900)], category=model.config.parts and "b")
-    if model.config.target:
+    if model.task.name == "regress":
         return [{"value": each.value, "low": each.low} for each in predictions]
     if model.config.parts:
         return [
@@ -46,17 +46,23 @@ def test_every_version_has_its_fixtures():
 def test_a_saved_run_gives_what_it_gave(run, weights):
     model, expected = loaded(run, weights), json.loads((run / "expected.json").read_text())
     # On another CPU, rounding may move a point to the next pixel, or to another facet.
-    tolerance = 0.02 if model.config.image_model or model.config.model == "builtin" else 1e-4
+    is_builtin = model.config.model == "builtin"
+    chooses = model.config.image_model or (is_builtin and model.config.parts)
+    tolerance = 0.02 if chooses else 2e-3 if is_builtin else 1e-4
     for found, chances in zip(outputs(model), expected, strict=True):
         assert found == pytest.approx(chances, abs=tolerance)
     scores = model.metrics["test"]
     assert scores["count"] == len(model.splits["train" if "estimate" in scores else "test"]) > 0
 
 
-@pytest.mark.parametrize("index", sorted(RUNS.glob("*.index")), ids=lambda index: index.name)
-def test_a_saved_index_gives_what_it_gave(index):
-    (found,) = pointel.search(index, spiral(40), top=3, precision="float32")
-    assert [match.name for match in found.matches] == ["input 1", "input 2", "input 0"]
-    assert [match.score for match in found.matches] == pytest.approx(
-        [0.9885, 0.9473, 0.9253], abs=2e-4
-    )
+@pytest.mark.parametrize(
+    ("index", "scores"),
+    [
+        ("v1.index", {"input 1": 0.9885, "input 2": 0.9473, "input 0": 0.9253}),
+        ("v2.index", {"input 2": 0.9887, "input 1": 0.9879, "input 0": 0.9667}),
+    ],
+)
+def test_a_saved_index_gives_what_it_gave(index, scores):
+    (found,) = pointel.search(RUNS / index, spiral(40), top=3, precision="float32")
+    assert [match.name for match in found.matches] == list(scores)
+    assert {match.name: match.score for match in found.matches} == pytest.approx(scores, abs=2e-4)

@@ -13,6 +13,7 @@ from torch import nn
 from pointel.data.cache import Cache
 from pointel.models.base import Encoder
 from pointel.models.heads import Classifier, Judge, Segmenter
+from pointel.runtime.device import within_device_memory
 from pointel.runtime.distributed import World
 from pointel.runtime.feature_cache import MEMORIES, FeatureCache
 from pointel.runtime.threads import sharing_cpus
@@ -66,7 +67,7 @@ def _in_batches(
     at_once = at_once or (1 if is_dense else 8) * (
         torch.get_num_threads() if weight.device.type == "cpu" else 16
     )
-    with evaluating(module):
+    with evaluating(module), within_device_memory():
         batches = zip(*(torch.from_numpy(part).split(at_once) for part in (points, *extras)))
         outputs = [
             module(

@@ -4,6 +4,7 @@ import atexit
 import os
 import time
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,6 +18,9 @@ from pointel.runtime.device import choose_device
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# One machine may be building its cache while the others wait.
+_PATIENCE = timedelta(hours=12)
+
 
 class World:
     """Every worker must make the same calls, in the same order."""
@@ -25,11 +29,14 @@ class World:
         self.device, self.rank, self.size = choose_device(device), 0, 1
         # Accelerate's state is global, so a lone worker leaves it to the caller's own loop.
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            from accelerate import Accelerator
+            from accelerate import Accelerator, InitProcessGroupKwargs
 
             # Encoders choose their own precision, so that they run alike outside this loop.
             self._accelerator = accelerator = Accelerator(
-                cpu=self.device.type == "cpu", mixed_precision="no", device_placement=False
+                cpu=self.device.type == "cpu",
+                mixed_precision="no",
+                device_placement=False,
+                kwargs_handlers=[InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)],
             )
             self.device, self.rank = accelerator.device, accelerator.process_index
             self.size = accelerator.num_processes
@@ -103,7 +110,7 @@ def with_shared_batch_norm(module: nn.Module) -> nn.Module:
 @cache
 def _hosts(world: object) -> Any:
     """Made once for each `world`, as the caller may start another."""
-    return torch.distributed.new_group(backend="gloo")
+    return torch.distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
 
 def _leave() -> None:

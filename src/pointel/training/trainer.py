@@ -21,6 +21,7 @@ from pointel.errors import PointelError
 from pointel.models.backbones.backbone import load_trained, trained_weights
 from pointel.runtime.batching import infer_rows
 from pointel.runtime.checkpoint import write_tensors
+from pointel.runtime.device import within_device_memory
 from pointel.runtime.distributed import World
 from pointel.runtime.run_dir import RunFolder
 from pointel.runtime.time_budget import TimeBudget
@@ -88,6 +89,7 @@ class Trainer:
         self.learner.train()
         stopped = False
         with (
+            within_device_memory(),
             deferred_signals() as signals,
             closing(ProgressLogger(self.folder.tensorboard if logs else None)) as progress_logger,
             progress_bar("Training") as show,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pointel.io.checks import check_complete, check_limits, damaged
+from pointel.io.checks import check_complete, check_limits, damaged, import_extra
 from pointel.io.colour import in_unit_range
 from pointel.io.columns import RGB, joined, merge, stack
 from pointel.io.placement import rotation_matrix
@@ -29,8 +29,7 @@ class Scan(NamedTuple):
 
 
 def read_e57(path: Path) -> Shape:
-    from pye57 import libe57
-
+    libe57 = import_extra("pye57.libe57", "e57", "E57")
     with path.open("rb") as file:
         start = file.read(24)
     if not start.startswith(b"ASTM-E57"):
