@@ -42,9 +42,11 @@ class BuiltinConfig(Architecture):
         return self.model_copy(update={"network": packaged_network(), "upright": upright})
 
 
-def packaged_network() -> ViPFormerConfig:
-    """The sizes of the network whose weights this release ships."""
-    return ViPFormerConfig(**json.loads((WEIGHTS / "config.json").read_bytes())["architecture"])
+def packaged_network(weights: Path | None = None) -> ViPFormerConfig:
+    """The sizes of the network whose weights this release ships, or that lies in `weights`."""
+    saved = json.loads(((weights or WEIGHTS) / "config.json").read_bytes())["architecture"]
+    # Beside the descriptors, twice the patches would cost twice the time and gain nothing.
+    return ViPFormerConfig(**saved | {"density": 1})
 
 
 register_model(

@@ -81,7 +81,7 @@ def alignments(search: Search, witnesses: list[np.ndarray]) -> Iterator[np.ndarr
     is_symmetric = len(starts) > 4
     if is_symmetric:
         starts = np.concatenate([starts, _anchored(search, [])])
-    for _ in range(4 if is_symmetric else 2):
+    for attempt in range(4 if is_symmetric else 2):
         pose = _best(search, starts, np.vstack([*witnesses[::-1], probes]))
         known = len(witnesses)
         yield pose
@@ -90,6 +90,8 @@ def alignments(search: Search, witnesses: list[np.ndarray]) -> Iterator[np.ndarr
         starts = np.concatenate([starts, pose[None]])
         if is_symmetric:
             starts = np.concatenate([starts, _anchored(search, witnesses[known:][:2])])
+        if is_symmetric and attempt == 1:  # a gear has more outermost corners than were tried
+            starts = np.concatenate([starts, _anchored(search, [], 8 * _ANCHORS)])
 
 
 def _spread(points: np.ndarray) -> np.ndarray:
@@ -100,7 +102,7 @@ def _as_poses(linear: np.ndarray) -> np.ndarray:
     return np.concatenate([linear, np.zeros((len(linear), 1, 3))], 1)
 
 
-def _anchored(search: Search, anchors: list[np.ndarray]) -> np.ndarray:
+def _anchored(search: Search, anchors: list[np.ndarray], count: int = _ANCHORS) -> np.ndarray:
     """Poses that take an anchor, and a second point, to fixed points that lie as they do.
 
     Without anchors, the outermost vertex is one. It is a corner, which every meshing has.
@@ -118,7 +120,7 @@ def _anchored(search: Search, anchors: list[np.ndarray]) -> np.ndarray:
     rotations = []
     for first in firsts:
         second = vertices[lengths(np.cross(vertices, first)).argmax()]
-        ones, twos = alike(landmarks, first, _ANCHORS), alike(fixed.vertices, second, 256)
+        ones, twos = alike(landmarks, first, count), alike(fixed.vertices, second, 8 * count)
         gaps = np.abs(ones @ twos.T - first @ second) / (lengths(first) + 1e-12)
         gaps += 2 * np.abs(lengths(twos) - lengths(second))
         partners = twos[gaps.argsort(1)[:, :3]]

@@ -82,6 +82,11 @@ def _attempts(
     moving, fixed = search.moving, search.fixed
     if isinstance(moving, Mesh):
         assert isinstance(fixed, Mesh)
+        # How near the surface comes to the centre tells most other shapes apart, before any search.
+        ours, theirs = (lengths(mesh.offsets(np.zeros((1, 3))))[0] for mesh in (moving, fixed))
+        facets = moving_record["facet_error"] + fixed_record["facet_error"]
+        if abs(ours * abs(search.scale) - theirs) > 3 * allowed + facets + 1e-3:
+            return
         # Two sizes of a coarse cylinder may lie within its facets' error, but their axes differ.
         margin = allowed / 2 + facet_margin(moving_record, fixed_record)
         is_lenient = np.abs(moving.axes * abs(search.scale) - fixed.axes)[1:].max() <= margin

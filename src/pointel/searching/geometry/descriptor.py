@@ -24,6 +24,7 @@ DESCRIPTOR = np.dtype(
         ("count", "<f4"),  # of a cloud's points; 0 for a mesh
         ("in_metres", "<f4"),
         ("facet_error", "<f4"),
+        ("reach", "<f4"),  # of a mesh's farthest vertex from its centre; 0 for a cloud
         ("axes", "<f4", 3),
         ("axis_errors", "<f4", 3),  # standard errors, from sampling
         ("spectrum", FINGERPRINT["spectrum"]),
@@ -94,8 +95,9 @@ def describe_surface(surface: Surface) -> np.ndarray:
         errors = squares.std(1) / (2 * surface.axes * count**0.5 + 1e-12)
     elif isinstance(surface, Mesh) and len(surface.corners) <= _MAX_FACES:
         facet_error = surface.facet_errors.max()
+    reach = lengths(surface.corners).max() if isinstance(surface, Mesh) else 0
     spectrum = power_spectrum(points, np.ones(len(points)))[2]
-    sizes = np.log(surface.radius), count, surface.in_metres, facet_error
+    sizes = np.log(surface.radius), count, surface.in_metres, facet_error, reach
     return np.array((*sizes, surface.axes, errors, spectrum), DESCRIPTOR)
 
 
@@ -115,7 +117,7 @@ def mismatch(
 ) -> np.ndarray:
     """How unlike pairs of records are. Above 1, the shapes cannot be copies of each other."""
     log_ratios = (others["log_radius"] - references["log_radius"]).clip(-9, 9)
-    ratios = 1 if any_size else np.exp(log_ratios)[..., None]
+    ratios = np.exp(log_ratios * (not any_size))[..., None]
     axes, allowed = references["axes"], tolerance.of(references)
     moved = (allowed + facet_margin(references, others))[..., None]
     # Moving a surface also changes its area here and there, and with it the weight of its parts.
@@ -129,6 +131,12 @@ def mismatch(
         np.hypot(spectrum_error(references), spectrum_error(others))
         + allowed / np.hypot(axes[..., 2], MIN_THICKNESS)
     )
+    reaches = references["reach"], others["reach"] * np.squeeze(ratios, -1)
+    coarsest = np.maximum(references["facet_error"], others["facet_error"])
+    by_reach = np.abs(np.subtract(*reaches)) / (
+        3 * allowed + coarsest / 2 + 5 * errors.max(-1) + 1e-3
+    )
+    by_axes = np.maximum(by_axes, by_reach * (np.minimum(*reaches) > 0))
     # The axes of two meshes are exact, and so are those of two clouds with the same points. They
     # rank such candidates better than a sampled spectrum does.
     is_exact = (references["count"] == others["count"]) & (

@@ -5,9 +5,9 @@ from pathlib import Path
 import cyclopts
 
 from pointel import models
-from pointel.config import PretrainSettings, UseSettings, validated
+from pointel.config import PretrainSettings, validated
 from pointel.errors import PointelError
-from pointel.models.builtin.config import BuiltinConfig
+from pointel.models.builtin.config import BuiltinConfig, packaged_network
 from pointel.models.builtin.encoder import STATISTICS, Builtin
 from pointel.runtime.checkpoint import write_tensors
 from pointel.runtime.distributed import World
@@ -42,8 +42,9 @@ def rebuild(recipe: Recipe, work: Path, out: Path) -> None:
     weights = learner.network.state_dict()
     write_tensors(shipped.weights, {k: v.half() if v.ndim > 1 else v for k, v in weights.items()})
     write_text(shipped.config, run.config.read_text("utf-8"))
-    whole = Builtin(BuiltinConfig(network=learner.network.encoder.size))
-    whole.network = shipped.read_network(UseSettings(precision="float32"))[1].encoder.eval()
+    whole = Builtin(BuiltinConfig(network=packaged_network(out)))
+    whole.network.load_state_dict(shipped.read_network()[1].encoder.state_dict())
+    whole.network.precision = "float32"
     write_tensors(out / STATISTICS, feature_statistics(whole, recipe.designs_in_shard))
 
 
