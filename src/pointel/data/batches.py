@@ -65,10 +65,9 @@ def prepared_batches(
                 inliers = find_inliers(cartesian, source.name)
                 sampled = sample(cartesian, preparation, source.name, inliers=inliers)
                 descriptor = describe(cartesian, inliers) if describe else None
-                kept = (shape, sampled.anchors) if keep_shapes else (None, None)
-                batch.append(
-                    PreparedInput(position, source.name, sampled.points, *kept, descriptor)
-                )
+                made = PreparedInput(position, source.name, sampled.points, descriptor=descriptor)
+                kept = made._replace(shape=shape, anchors=sampled.anchors)
+                batch.append(kept if keep_shapes else made)
                 kept_rows += len(shape.points) * keep_shapes
         except PointelError as error:
             report_error(source.name, error, on_error)

@@ -19,10 +19,14 @@ _KINDS = (
     ("scene", (1, 1, 0.25)),
     ("ball", (1, 1, 1)),
     ("normal", (1, 0.6, 0.2)),
+    ("forest", (1, 1, 0.3)),
+    ("forest", (1, 1, 0.6)),
+    ("walk", (1, 1, 1)),
+    ("walk", (1, 0.7, 0.5)),
 )
 KINDS = len(_KINDS)
 COUNT = 3 * KINDS
-_SPARSE_POINTS, _CLUMPS, _THINGS_IN_SCENE = 200, 6, 60
+_SPARSE_POINTS, _CLUMPS, _THINGS_IN_SCENE = 120, 6, 60
 
 
 def as_formless(dataset: Dataset, rows: np.ndarray, start: int) -> Dataset:
@@ -60,6 +64,15 @@ def formless_cloud(number: int, count: int) -> np.ndarray:
         places = random.choice(random.uniform(-1, 1, (_THINGS_IN_SCENE, 3)), size[0])
         points = places + points * [0.08, 0.08, 0.4]
         points[::4] = random.uniform([-1, -1, -1], [1, 1, -1], points[::4].shape)
+    elif spread == "forest":  # crowns and bare ground, seen from above
+        tops = random.uniform([-1, -1, 0], 1, (int(_THINGS_IN_SCENE / extent[2]), 3))
+        crowns, ground = random.choice(tops, size[0]), random.uniform(-1, 1, size)
+        crowns[:, :2] += (across := points[:, :2] * extent[2] / 8)
+        crowns[:, 2] -= 3 * np.linalg.norm(across, axis=1) / extent[2] + 0.2 * abs(points[:, 2])
+        ground[:, 2] = -1
+        points = np.where(random.random((size[0], 1)) < 0.25, ground, crowns.clip(-1, 1))
+    elif spread == "walk":
+        points = points.cumsum(0)
     points = points * extent
     if variant % 3 == 1:
         points = points @ np.linalg.qr(random.normal(size=(3, 3)))[0]

@@ -50,7 +50,8 @@ class LabelFile:
         require_table_name(path)
         self.path, self.has_labels, self._objects = path, has_labels, objects
         self._needed = ["file", *["object"] * bool(objects), *["label"] * has_labels]
-        self._key, self._text = _Keys(), None
+        self._key = _Keys()
+        self._text: TableText | None = None
         self._rows: dict[Key, tuple[Entry, int]] = {}
         if path.is_dir() or (path.exists() and path.stat().st_size):
             self._read()

@@ -40,7 +40,13 @@ from pointel.tasks.doubt import add_novelty, formless_count, predicted_rows, sus
 from pointel.tasks.few_labels import class_solver, folds_of, solve_classes
 from pointel.tasks.frozen import Embed, Examples, gather_examples, learns_from_unlabelled
 from pointel.tasks.learner import InTime, Solution, SupervisedLearner, Tables, labelled_splits
-from pointel.tasks.metrics import class_scores, head_scores, top_class, wilson_interval
+from pointel.tasks.metrics import (
+    class_scores,
+    cross_validated_interval,
+    head_scores,
+    top_class,
+    wilson_interval,
+)
 from pointel.tasks.novelty import MOST_SUPPORT
 from pointel.tasks.registry import register_task, task_of
 from pointel.tasks.score_text import class_details, class_summary
@@ -130,7 +136,7 @@ class Classification(Task):
         return EvalResult(head_scores(targets, logits, classes), outputs)
 
     def interval(self, result: EvalResult) -> list[float]:
-        ends = wilson_interval(result.scores["accuracy"], result.scores["count"])
+        ends = cross_validated_interval(result.scores["accuracy"], result.scores["count"])
         return [round(end, 6) for end in ends]
 
     def cross_validate_copies(
@@ -165,7 +171,7 @@ class Classification(Task):
         validation = [] if self.config.kernel_head else super().headlines(scores, chosen, shapes)
         if not scores:
             return validation
-        low, high = wilson_interval(scores["accuracy"], scores["count"])
+        low, high = scores.get("interval") or wilson_interval(scores["accuracy"], scores["count"])
         interval = f"{shapes}; 95% interval {low:.1%} to {high:.1%}"
         classes = f"mean over {len(scores['per_class_accuracy']):,} classes"
         return [

@@ -7,6 +7,8 @@ import numpy as np
 
 from pointel.tasks.calibration import calibration_error
 
+_VARIANCE_INFLATION = 1.5
+
 
 def class_scores(
     targets: np.ndarray, predicted: np.ndarray, classes: Sequence[str]
@@ -43,6 +45,20 @@ def wilson_interval(accuracy: float, count: float) -> tuple[float, float]:
     prior = 1.96**2 / count
     middle, reach = accuracy + prior / 2, (prior * accuracy * (1 - accuracy) + prior**2 / 4) ** 0.5
     return max(0, middle - reach) / (1 + prior), (middle + reach) / (1 + prior)
+
+
+def cross_validated_interval(accuracy: float, count: int) -> tuple[float, float]:
+    """The 95% interval of an accuracy that was cross-validated on `count` shapes.
+
+    It is Clopper and Pearson's, for fewer shapes: the folds share their training shapes, so their
+    mistakes are not independent (Bates, Hastie and Tibshirani, 2023).
+    """
+    from scipy.special import betaincinv
+
+    right, wrong = (share * count / _VARIANCE_INFLATION for share in (accuracy, 1 - accuracy))
+    low = betaincinv(right, wrong + 1, 0.025) if right else 0
+    # One mistake among a few labels does not rule out that the model, with them all, makes none.
+    return float(low), float(betaincinv(right + 1, wrong, 0.975) if wrong > 1 else 1)
 
 
 def mean_interval(scores: np.ndarray) -> tuple[float, float]:

@@ -35,4 +35,4 @@ class Recipe(Strict):
     part_temperature: Positive = 0.15
     late_groups: Count = 64
     late_start: Fraction = 0.85
-    """From this fraction of the run on, shapes have `late_groups` patches, as fine-tuned ones do in use."""
+    """From this fraction of the run on, shapes have `late_groups` patches."""

@@ -72,82 +72,69 @@ def find_facets(graph: Graph) -> Facets:
 
 def describe(graph: Graph, facets: Facets) -> Tensor:
     """[F, C]: each facet's size, place and angles, and the same of its neighbours."""
+    normals, exists = facets.normals, (graph.distinct @ facets.members).sign()
+    heights = graph.points @ normals.T - (normals * facets.centres).sum(1)  # [N, F]
+    on_hull = (1 - heights.amax(0) / (0.02 + 2 * facets.tolerance)).relu()
+    relations = _relations(graph, facets, heights, exists, on_hull)
+    # For each relation, a histogram of the angles to the other facets: soft, and nearly exact.
+    cosines, knots = (normals @ normals.T)[..., None], torch.linspace(-1, 1, 9).to(normals)
+    gaps = (cosines - knots).abs() / 0.25, (cosines - knots[::2]).abs() / 0.02
+    angles = (1 - torch.cat(gaps, 2)).relu()
+    met = [torch.cat([(each[:, None] @ angles)[:, 0], each.sum(1, True)], 1) for each in relations]
+    own = torch.cat([exists[:, None], _extent(graph, facets, heights, on_hull), *met], 1)
+    return torch.cat([own, _pocket(own, normals, *relations[:2])], 1) * exists[:, None]
+
+
+def _extent(graph: Graph, facets: Facets, heights: Tensor, on_hull: Tensor) -> Tensor:
+    """[F, 13]: each facet's area and sides, its slant to the outer facets, and its place."""
     members, normals, centres, _ = facets
-    points, counts = graph.points, graph.distinct @ members
-    exists = counts.sign()
-    mean = F.normalize(members.T * graph.distinct, p=1, dim=1)
-    heights = points @ normals.T - (normals * centres).sum(1)
-    above, below = heights.amax(0), -heights.amin(0)
-    on_hull = (1 - above / (0.02 + 2 * facets.tolerance)).relu()
+    points, mean = graph.points, F.normalize(members.T * graph.distinct, p=1, dim=1)
     second = (mean @ (points[:, :, None] * points[:, None]).flatten(1)).view(-1, 3, 3)
     covariance = second - centres[:, :, None] * centres[:, None]
+    # A flat patch has two variances, which follow from their sum and the sum of their squares.
     total = (covariance * torch.eye(3).to(points)).sum((1, 2)).clamp(min=1e-4)
     unequal = (2 * covariance.square().sum((1, 2)) - total.square()).clamp(min=1e-8).sqrt()
     long, short = (((total + s * unequal) / 2).clamp(min=1e-4).sqrt() for s in (1, -1))
-    cosines = normals @ normals.T
-    area = counts / graph.distinct.sum()
-    major = area * on_hull
-    square = cosines.abs() * (1 - cosines.square()).clamp(min=0).sqrt()
-    slant = square @ major / major.sum().clamp(min=1e-3)
-    own = [
-        exists,
-        (area + 1e-3).log(),
-        on_hull,
-        above,
-        below,
-        long,
-        short,
-        (short / long),
-        area / (long * short) / 10,
-        slant,
-        (slant * 30).tanh(),
-        centres.norm(dim=1),
-        (centres * normals).sum(1),
-        (heights > 0.03).to(points).T @ graph.areas,
-    ]
-    own = torch.stack(own, 1)
+    cosines, area = normals @ normals.T, graph.distinct @ members / graph.distinct.sum()
+    oblique, outer = cosines.abs() * (1 - cosines.square()).clamp(min=0).sqrt(), area * on_hull
+    slant = oblique @ outer / outer.sum().clamp(min=1e-3)
+    columns = [(area + 1e-3).log(), on_hull, heights.amax(0), -heights.amin(0)]
+    columns += [long, short, short / long, area / (long * short) / 10, slant, (slant * 30).tanh()]
+    columns += [centres.norm(dim=1), (centres * normals).sum(1)]
+    return torch.stack([*columns, (heights > 0.03).to(points).T @ graph.areas], 1)
 
-    others = exists * exists[:, None] * (1 - torch.eye(len(normals)).to(points))
-    contact = members.T @ (take(members, graph.neighbours[:, 1:]).sum(1) * graph.distinct[:, None])
-    contact = (contact + contact.T) * others
-    rise = normals @ centres.T - (normals * centres).sum(1, keepdim=True)  # of j above i's plane
-    # Which way two faces bend is judged where they touch, as either may reach round the other.
+
+def _relations(
+    graph: Graph, facets: Facets, heights: Tensor, exists: Tensor, on_hull: Tensor
+) -> tuple[Tensor, ...]:
+    """Four [F, F], for whether the column's facet meets the row's at a concave edge, at a convex
+    one as an outer or as an inner facet, or faces it across a gap."""
+    members, normals, centres, _ = facets
+    others = exists * exists[:, None] * (1 - torch.eye(len(normals)).to(normals))
     nearby = take(members, graph.neighbours[:, 1:]).sum(1)
+    contact = members.T @ (nearby * graph.distinct[:, None])
+    contact = (contact + contact.T) * others
+    # Which way two facets bend is judged where they touch, as either may reach round the other.
     bend = (nearby * heights).T @ members
-    concave = (8 * (bend + bend.T) / (contact + 1) / graph.spacing * 4).tanh() * 0.5 + 0.5
-    touching = (contact / 12).tanh()
+    concave = (32 * (bend + bend.T) / (contact + 1) / graph.spacing).tanh() * 0.5 + 0.5
+    touching, inner = (contact / 12).tanh(), 1 - on_hull
+    rise = normals @ centres.T - (normals * centres).sum(1, keepdim=True)  # of j above i's plane
     gap = (centres[:, None] - centres).norm(dim=2)
     opposed = (20 * torch.minimum(rise, rise.T)).tanh().relu() * others * (-gap.square()).exp()
-    inner = 1 - on_hull
-    knots = points.new_tensor([-1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1])
-    angles = (1 - (cosines[..., None] - knots).abs() / 0.25).relu()
-    exact = (1 - (cosines[..., None] - knots[::2]).abs() / 0.02).relu()
-    angles = torch.cat([angles, exact], 2)
-    relations = (
-        touching * concave,
-        touching * (1 - concave) * on_hull,
-        touching * (1 - concave) * inner,
-        opposed * inner,
-    )
-    met = [
-        torch.cat([(each[:, None] @ angles)[:, 0], each.sum(1, keepdim=True)], 1)
-        for each in relations
-    ]
-    first = torch.cat([own, *met], 1)
-    pocket = relations[0] + torch.eye(len(normals)).to(points)
+    convex = touching * (1 - concave)
+    return touching * concave, convex * on_hull, convex * inner, opposed * inner
+
+
+def _pocket(own: Tensor, normals: Tensor, concave: Tensor, to_outside: Tensor) -> Tensor:
+    """A pocket is the facets that concave edges join, as in a slot or a step. These are the means
+    of `own` over each facet's neighbours and its pocket, and that pocket's form and openings."""
+    pocket = concave + torch.eye(len(normals)).to(normals)
     for _ in range(2):
         pocket = (pocket @ pocket).clamp(max=1) ** 2
-    near = F.normalize(relations[0], p=1, dim=1, eps=0.3) @ first
-    whole = F.normalize(pocket, p=1, dim=1)
-    size = pocket.sum(1, keepdim=True)
+    whole, opens = F.normalize(pocket, p=1, dim=1), (pocket @ to_outside).clamp(max=1)
     scatter = whole @ (normals[:, :, None] * normals[:, None]).flatten(1)
-    opens = (pocket @ relations[1]).clamp(max=1)
-    extra = [
-        size,
-        (whole @ normals).norm(dim=1, keepdim=True),
-        scatter.square().sum(1, keepdim=True),
-        opens.sum(1, keepdim=True),
-        ((opens @ (-cosines - 0.9).relu() * 10) * opens).sum(1, keepdim=True),
-        ((relations[1] @ (-cosines - 0.9).relu() * 10) * relations[1]).sum(1, keepdim=True),
-    ]
-    return torch.cat([first, near, whole @ first, *extra], 1) * exists[:, None]
+    opposite = 10 * (-normals @ normals.T - 0.9).relu()
+    columns = [pocket.sum(1), (whole @ normals).norm(dim=1), scatter.square().sum(1), opens.sum(1)]
+    columns += [((each @ opposite) * each).sum(1) for each in (opens, to_outside)]  # goes through
+    near = F.normalize(concave, p=1, dim=1, eps=0.3) @ own
+    return torch.cat([near, whole @ own, torch.stack(columns, 1)], 1)
