@@ -42,7 +42,7 @@ def test_a_run_is_calibrated_in_its_weights(shapes, trained, tmp_path):
     assert model.metrics["chosen"]["sharpness"] != 1
     files = [shapes / name for name in model.splits["val"]]
     truth = torch.tensor([model.classes.index(file.parent.name) for file in files])
-    logits = model.network(torch.from_numpy(model.prepare(files))).detach()
+    logits = model.network.head(torch.from_numpy(model.embed(files))).detach()
     assert fit_inverse_temperature(logits, truth)[0] == pytest.approx(1, abs=0.01)
     scores = pointel.evaluate(model, shapes)
     assert scores["calibration_error"] == pytest.approx(model.metrics["test"]["calibration_error"])

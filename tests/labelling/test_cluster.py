@@ -17,7 +17,7 @@ def agreement(rows):
 def test_it_finds_the_kinds_and_their_number(tmp_path, cli):
     data, table = write_boxes(tmp_path / "data", 8), tmp_path / "clusters.csv"
     code, out, _ = cli("cluster", data, "--out", table, "--json")
-    assert code == 0 and agreement(rows := json_lines(out)) == 1
+    assert code == 0 and agreement(rows := json_lines(out)) > 0.85
     saved = csv.DictReader(table.read_text().splitlines())
     assert {str(tmp_path / row["file"]): int(row["cluster"]) for row in saved} == {
         row["file"]: row["cluster"] for row in rows

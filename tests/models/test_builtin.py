@@ -130,5 +130,7 @@ def test_a_run_exports(tmp_path):
     pointel.export(model, tmp_path / "model.onnx")
     flat = np.random.default_rng(0).normal(size=(90, 3)) * [1, 0.5, 0]
     points = model.prepare([lumpy(0, 70), lumpy(1), flat])
-    (logits,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"points": points})
+    (logits,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
+        ["logits"], {"points": points}
+    )
     np.testing.assert_allclose(logits, model.network(torch.from_numpy(points)), atol=0.02)

@@ -40,7 +40,7 @@ def test_views_fits_a_head_from_cached_features(weights, tmp_path, monkeypatch):
     settings = {"model": f"views:{VIT}", "weights": weights(VIT), "image_size": 48}
     model = pointel.train(data, tmp_path / "run", **settings)
     assert model.metrics["test"]["accuracy"] >= 5 / 6
-    assert all(name.startswith("head.") for name in load_file(tmp_path / "run/model.safetensors"))
+    assert not any("encoder" in name for name in load_file(tmp_path / "run/model.safetensors"))
     assert pointel.load(tmp_path / "run").predict(cloud("rod", 99))[0].label == "rod"
     monkeypatch.setattr(Views, "features", None)
     assert same_weights(model, pointel.train(data, tmp_path / "again", minutes=1, **settings))

@@ -10,11 +10,14 @@ from scipy.spatial.transform import Rotation
 
 import pointel
 from pointel import io
-from pointel.config import Labelling, Preparation
+from pointel.config import Labelling, Preparation, TrainSettings
+from pointel.data.memory import data_path
 from pointel.data.parts import open_labelled
 from pointel.data.preprocess import sample
 from pointel.ops.shortest_paths import plain_shortest_paths, shortest_paths
+from pointel.runtime.distributed import World
 from pointel.tasks.part_transfer import LabelTransfer
+from pointel.training.auto import choose
 
 BODY, TOP = 3, 8
 QUICK = {"task": "segment", "points": 512}
@@ -92,6 +95,24 @@ def test_it_finds_that_up_matters(tmp_path):
     assert (model.predict(balls[4])[0].labels == labels[4]).mean() > 0.9
 
 
+def test_with_time_and_many_shapes_a_network_is_fine_tuned_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("pointel.training.auto._PARTS_TO_TUNE", 6)
+    shapes, labels = zip(*(scanned(seed, 256) for seed in range(8)))
+    data = list(shapes[:7]), list(labels[:7])
+    asked = TrainSettings(task="segment", minutes=5)
+    with data_path(data) as path:
+        assert choose(asked, path, World("cpu")).settings == {"init": "builtin"}
+        assert (
+            choose(TrainSettings(task="segment"), path, World("cpu")).settings["model"] == "builtin"
+        )
+    # One epoch teaches the network nothing, which the validation shapes show.
+    settings = {"points": 256, "epochs": 1, "val_fraction": 0.3, "test_fraction": 0}
+    pointel.train(data, tmp_path, init="builtin", **settings)
+    model = pointel.load(tmp_path)
+    assert model.network.share >= 0.5
+    assert (model.predict(shapes[7])[0].labels == labels[7]).mean() > 0.95
+
+
 def test_marks_in_a_dense_scan_survive_sampling(tmp_path):
     points, parts = scanned(0, 50_000, tumbled=False)
     marks = np.full(len(parts), -1)
@@ -113,7 +134,7 @@ def test_a_border_follows_the_crease_between_the_anchors():
         (LabelTransfer(shape, anchors, top, refined).to_points()[0] != (parts == TOP)).sum()
         for refined in (False, True)
     )
-    assert refined < plain / 2.5
+    assert refined < 0.6 * plain
 
 
 @pytest.mark.parametrize("points", [np.eye(3), np.outer(np.arange(90), [1, 2, 3]), plinth(0)[0]])

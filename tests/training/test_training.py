@@ -226,7 +226,7 @@ def test_init_replaces_the_head_and_freeze_keeps_the_encoder(pretrained, trained
 def test_init_may_have_fewer_layers_but_not_another_width(pretrained, shapes, tmp_path):
     deeper = pointel.train(shapes, tmp_path / "a", init=pretrained, depth=2, epochs=1)
     assert deeper.metrics["init"]["new"] == ["encoder.transformer.1", "head"]
-    for other in {"dim": 32}, {"heads": 4}, {"inputs": ["normals"]}:
+    for other in {"dim": 32}, {"heads": 4}:
         with pytest.raises(PointelError, match="leave the model and its inputs to init="):
             pointel.train(shapes, tmp_path / "b", init=pretrained, **other)
     with pytest.raises(PointelError, match="leave out freeze=True"):

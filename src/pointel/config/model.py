@@ -102,7 +102,8 @@ class Parts(Strict):
         categories: the parts of each category, as places in `ids`.
         on_faces: whether the training labels were on faces, so that predictions are too.
         refined: whether each original point is decided from the surface around it, rather than by
-            its nearest prepared point alone.
+            its nearest prepared point alone. A trained network that is refined is also blended
+            with `builtin`'s descriptors.
     """
 
     ids: tuple[PartId, ...]

@@ -15,7 +15,7 @@ from pointel.data.layouts.table import TABLE_SUFFIXES, read_rows, table_columns,
 from pointel.data.layouts.table_paths import Locator
 from pointel.data.objects import Tiles
 from pointel.errors import PointelError
-from pointel.io.table import read_table_text
+from pointel.io.table import TableText, read_table_text
 from pointel.utils.csv import as_text, csv_line
 from pointel.utils.fs import replacing
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -127,6 +128,9 @@ class Segmenter(nn.Module, ABC):
         """Multiply the logits."""
         self.sharpness *= factor
 
+    def autocast(self, points: Tensor) -> AbstractContextManager:
+        return self.encoder.autocast(points)
+
     @abstractmethod
     def logits(self, points: Tensor, category: Tensor) -> Tensor: ...
 
@@ -135,7 +139,7 @@ class Segmenter(nn.Module, ABC):
             if len(self.allowed) > 1:
                 raise PointelError("this segmenter knows several categories; give each shape's")
             category = points.new_zeros(points.shape[0], dtype=torch.long)
-        with self.encoder.autocast(points):
+        with self.autocast(points):
             logits = self.logits(points, category).to(points.dtype)
         return self.limited(logits * self.sharpness, category)
 

@@ -27,7 +27,7 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
     """
     points = checked_points(points, count=count).detach()
     if torch.compiler.is_exporting():
-        return traced_farthest_points()(points, count)
+        return torch.cat([traced_farthest_points()(one, count) for one in points.split(1)])
     kernels = dispatch.geometry(points)
     if kernels and points.shape[1] <= kernels.MOST_TO_SAMPLE:
         return kernels.farthest_points(points, count)
@@ -46,7 +46,7 @@ def plain_farthest_points(points: Tensor, count: int) -> Tensor:
 
 @cache
 def traced_farthest_points() -> Any:
-    """The whole loop as one operator, so that an exported graph does not unroll it."""
+    """One cloud's whole loop as one operator, so that an exported graph does not unroll it."""
     name = "pointel::farthest_points"
     torch.library.define(name, "(Tensor points, int count) -> Tensor")
     torch.library.impl(name, "default", plain_farthest_points)

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from pointel.data.cache import Cache
-from pointel.models.base import Encoder
+from pointel.models.base import Encoder, ViewEncoder
 from pointel.models.heads import Classifier, Judge, Segmenter
 from pointel.runtime.device import within_device_memory
 from pointel.runtime.distributed import World
@@ -93,7 +93,7 @@ def infer_rows(
 ) -> np.ndarray:
     """Outputs for a data set's rows. Batches are the same however many workers share them."""
     run: Callable[..., np.ndarray] = partial(infer, module)
-    if isinstance(module, Encoder) and module.is_frozen and module.num_views > 1:
+    if isinstance(module, ViewEncoder) and module.is_frozen:
         run = FeatureCache(module, run, cache)
     elif isinstance(module, Classifier | Judge) and module.encoder.is_frozen:
         features = infer_rows(module.encoder, cache, rows, world=world)

@@ -210,7 +210,7 @@ class Index:
         if threshold is not None:
             if tolerance is not None or mirrored or rescaled or thorough:
                 raise PointelError(
-                    "--threshold groups by score and compares no surfaces; leave it out to use "
+                    "--threshold only groups by score, and compares no surfaces; leave it out for "
                     "--tolerance, --mirrored, --rescaled or --thorough"
                 )
             return self._look_alikes(threshold)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pointel.data.dataset import Dataset
 from pointel.data.degraded import with_degraded_copies
 from pointel.data.splits import row_groups
-from pointel.models.base import Encoder
+from pointel.models.base import Encoder, ViewEncoder
 from pointel.tasks.base import Infer
 from pointel.utils.logging import logger
 
@@ -43,7 +43,7 @@ class Examples(NamedTuple):
 
 def learns_from_unlabelled(encoder: Encoder) -> bool:
     """Whether it is frozen, and so quick that unlabelled shapes and copies are worth embedding."""
-    return encoder.is_frozen and encoder.num_views == 1
+    return encoder.is_frozen and not isinstance(encoder, ViewEncoder)
 
 
 def say_whether_up_matters(uses_up: bool) -> None:

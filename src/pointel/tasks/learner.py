@@ -58,8 +58,8 @@ class Learner(nn.Module, ABC):
         tolerance: how much worse than the best a later checkpoint may score, and still be kept.
         frozen: parameters that are held still for this run alone.
         scored_shapes: how many shapes `validate` and `test` look at.
-        closing_seconds: for a frozen encoder, about what solving and testing take once the training
-            shapes are embedded. It is 0 if embedding the test shapes is all that takes time.
+        closing_seconds: the time to keep for slow work after training or, with a frozen encoder,
+            after embedding the training shapes. Embedding the test shapes is allowed for anyway.
     """
 
     network: Any

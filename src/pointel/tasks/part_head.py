@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ _MOST_POINTS, _LEAST_IN_SHAPE = 200_000, 32  # that are learned from
 _WITH_COPIES, _MOST_COPIES, _STRETCH = 40, 3, 0.15  # few shapes get stretched copies, up to 40
 _ENOUGH_TO_CHOOSE, _ENOUGH_TO_ESTIMATE = 24, 100  # held-out shapes
 _UP_MUST_GAIN = 0.01  # of mIoU. A model that ignores up is the safer one.
+_SHARES, _SHARE_MUST_GAIN = (0.5, 0.25, 0.75, 1.0), 0.02  # of the descriptors, beside a network
+_MOST_BESIDE_NETWORK, _BALANCE = 500, 0.5
 _BATCH, _RATE, _DECAY, _DROPOUT, _LABEL_SMOOTHING = 256, 4e-3, 0.1, 0.15, 0.05
 _STEPS_FOR_TEN, _STEP_LIMITS = 300, (60, 10_000)
 _FULL_WIDTH = 64  # a wider group of features is scaled down, so that it does not drown the others
@@ -44,10 +47,16 @@ class Points(NamedTuple):
     shapes: Tensor
 
 
-def closing_seconds(settings: TrainSettings, splits: Splits) -> float:
-    """See `Learner`."""
-    scored = len(splits.test) or min(len(splits.train), _ENOUGH_TO_ESTIMATE)
-    return _FOR_FITTING * 60 * (settings.minutes or 0) + _SHAPE_SECONDS * scored
+def closing_seconds(settings: TrainSettings, splits: Splits, is_frozen: bool) -> float:
+    """The time to keep for fitting and scoring, and beside a trained network for describing too."""
+    labelled, fits = len(splits.train) + len(splits.val), 2 * (FOLDS if is_frozen else 1) + MEMBERS
+    shapes = len(splits.test) or min(labelled, _ENOUGH_TO_ESTIMATE)
+    if not is_frozen:
+        labelled = min(labelled, _MOST_BESIDE_NETWORK)
+        shapes = (
+            len(splits.test) + max(labelled, _WITH_COPIES) + min(len(splits.val), _ENOUGH_TO_CHOOSE)
+        )
+    return _STEP_SECONDS * fits * _steps(labelled, settings.minutes, fits) + _SHAPE_SECONDS * shapes
 
 
 def solve_parts(
@@ -60,7 +69,7 @@ def solve_parts(
     dataset, settings, network = learner.dataset, learner.settings, learner.network
     labelled = np.concatenate([learner.splits.train, learner.splits.val])
     ordered = round_robin(labelled[dataset.cache.digests[labelled].argsort()], dataset.labels)
-    rows, points = _gather(learner, ordered, categories, infer, within_time)
+    rows, points = _gather(learner, network, ordered, categories, infer, within_time)
     if len(rows) < len(labelled):
         logger.info(f"There was time for only {len(rows):,} of {len(labelled):,} training shapes")
     folds = assign_folds(dataset.labels[rows], row_groups(dataset)[rows], settings.folds or FOLDS)
@@ -108,6 +117,39 @@ def solve_parts(
     return Solution(scores, findings, learner.task.as_estimate(result, positions, int(count)))
 
 
+def add_descriptors(learner: SupervisedLearner, categories: np.ndarray, infer: Infer) -> None:
+    """Fits the descriptors of a trained `BlendedSegmenter`, and their share, by validation."""
+    dataset, settings, network = learner.dataset, learner.settings, learner.network
+    val = round_robin(learner.splits.val, dataset.labels)[:_ENOUGH_TO_CHOOSE]
+    rows = np.concatenate([val, round_robin(learner.splits.train, dataset.labels)])
+    own, device = network.descriptors, network.allowed.device
+    rows, points = _gather(learner, own, rows[:_MOST_BESIDE_NETWORK], categories, infer, call)
+    allowed, choices = (
+        own.allowed.cpu()[categories[rows]],
+        [False, True][: 1 + (settings.rotate != "any")],
+    )
+    steps = _steps(len(rows), settings.minutes, len(choices) + MEMBERS)
+    balanced = settings.model_copy(update={"balance": max(settings.balance, _BALANCE)})
+    fit, chosen, share = partial(_fit, own, points, allowed, steps, balanced), -1, _SHARES[0]
+    if len(val):
+        trials = [_trial(fit, points, allowed, np.arange(len(val)), uses_up) for uses_up in choices]
+        trial = trials[chosen := _choose([trials])]
+        own.head = trial.head.to(device)
+        own.scale_logits(fit_inverse_temperature(trial.logits, trial.parts)[0])
+        outputs = (infer(each, dataset.cache, val, categories) for each in (network, own))
+        first, second = (torch.from_numpy(each).softmax(2) for each in outputs)
+        truth = torch.from_numpy(indices_of(dataset.cache.take_labelled(val)[1], _ids(learner)))
+        mious = [np.mean([*map(_miou, truth, first.lerp(second, each))]) for each in _SHARES]
+        share = _SHARES[np.argmax(mious) if max(mious) > mious[0] + _SHARE_MUST_GAIN else 0]
+    own.head = fit(np.arange(0), choices[chosen], MEMBERS).requires_grad_(False).to(device)
+    network.share.fill_(share)
+
+
+def _ids(learner: SupervisedLearner) -> np.ndarray:
+    assert learner.config.parts
+    return np.array(learner.config.parts.ids)
+
+
 class _Features(nn.Module):
     def __init__(self, network: DescriptorSegmenter) -> None:
         super().__init__()
@@ -119,20 +161,20 @@ class _Features(nn.Module):
 
 def _gather(
     learner: SupervisedLearner,
+    network: DescriptorSegmenter,
     rows: np.ndarray,
     categories: np.ndarray,
     infer: Infer,
     within_time: Callable[[Embed, np.ndarray], np.ndarray],
 ) -> tuple[np.ndarray, Points]:
     """The rows that there was time for, and labelled points of them and of stretched copies."""
-    assert learner.config.parts
-    dataset, ids = learner.dataset, np.array(learner.config.parts.ids)
+    dataset, ids = learner.dataset, _ids(learner)
     most, found = max(_LEAST_IN_SHAPE, _MOST_POINTS // len(rows)), list[Points]()
     index_of = {row: index for index, row in enumerate(rows.tolist())}
 
     def describe(shapes: Dataset, some: np.ndarray) -> np.ndarray:
         for block in in_blocks(some, 16):
-            features = infer(_Features(learner.network), shapes.cache, block, categories)
+            features = infer(_Features(network), shapes.cache, block, categories)
             parts = indices_of(shapes.cache.take_labelled(block)[1], ids)
             for row, values, own in zip(block.tolist(), features, parts):
                 kept = np.flatnonzero(own >= 0)[:most]  # prepared points come in a random order
@@ -225,12 +267,15 @@ def _trial(
     features, parts, shapes = (column[is_held] for column in points)
     with torch.no_grad():
         logits = head(features.float()).masked_fill(~allowed[shapes], DescriptorSegmenter.RULED_OUT)
-    count, mious = allowed.shape[1], []
-    for shape in held.tolist():
-        truth, guess = parts[shapes == shape], logits[shapes == shape].argmax(1)
-        hits, *sizes = (x.bincount(minlength=count) for x in (truth[truth == guess], truth, guess))
-        mious.append(float((hits / (sum(sizes) - hits)).nanmean()))
+    mious = [_miou(parts[shapes == shape], logits[shapes == shape]) for shape in held.tolist()]
     return _Trial(head, logits, parts, mious)
+
+
+def _miou(truth: Tensor, scores: Tensor) -> float:
+    """Of one shape's labelled points, from scores [N, parts]."""
+    truth, guess, count = truth[truth >= 0], scores[truth >= 0].argmax(1), scores.shape[1]
+    hits, *sizes = (x.bincount(minlength=count) for x in (truth[truth == guess], truth, guess))
+    return float((hits / (sum(sizes) - hits)).nanmean())
 
 
 def _choose(trials: list[list[_Trial]]) -> int:

@@ -21,7 +21,9 @@ from pointel.errors import PointelError
 from pointel.io import to_cartesian
 from pointel.models import ModelSpec
 from pointel.models.base import Encoder
+from pointel.models.builtin.parts.segmenter import BlendedSegmenter
 from pointel.models.heads import Segmenter
+from pointel.models.vipformer.encoder import PointBranch
 from pointel.tasks.base import (
     EvalResult,
     Example,
@@ -39,7 +41,7 @@ from pointel.tasks.frozen import Embed
 from pointel.tasks.learner import Solution, SupervisedLearner, labelled_splits
 from pointel.tasks.metrics import mean_interval
 from pointel.tasks.part_decoder import PartDecoder
-from pointel.tasks.part_head import closing_seconds, solve_parts
+from pointel.tasks.part_head import add_descriptors, closing_seconds, solve_parts
 from pointel.tasks.part_metrics import PartCounts, part_scores, shape_miou, tally
 from pointel.tasks.part_transfer import LabelTransfer, TopParts
 from pointel.tasks.registry import register_task
@@ -97,6 +99,8 @@ class Segmentation(Task):
 
     def with_head(self, encoder: Encoder) -> Segmenter:
         assert self.spec.segmenter
+        if self.parts.refined and isinstance(encoder, PointBranch):
+            return BlendedSegmenter(encoder, self.parts, "size" in self.config.preparation.inputs)
         return self.spec.segmenter(encoder, self.parts)
 
     def learner(
@@ -262,7 +266,12 @@ class PartLearner(SupervisedLearner):
         weights = self._frequencies() ** -settings.balance
         self.register_buffer("part_weights", weights, persistent=False)
         self.leaves_parameters_unused = config.image_model is not None
-        self.closing_seconds = closing_seconds(settings, splits)
+        if config.parts.refined:
+            self.closing_seconds = closing_seconds(settings, splits, self.network.encoder.is_frozen)
+
+    def finish(self, infer: Infer) -> None:
+        if isinstance(self.network, BlendedSegmenter):
+            add_descriptors(self, self.categories, infer)
 
     def solve_head(
         self, infer: Infer, within_time: Callable[[Embed, np.ndarray], np.ndarray]

@@ -23,7 +23,8 @@ from pointel.wording import setting_name
 # Fine-tuning wins only past both of these, and only with time for enough epochs.
 _FEW_LABELS, _FEW_IN_ALL, _LEAST_EPOCHS = 100, 4000, 5
 _MANY_EPOCHS = 40
-_STEP_SECONDS, _THREADS_IN_GPU = 0.003, 50  # a shape, on one CPU thread; a GPU counts as many
+_STEP_SECONDS, _THREADS_IN_GPU = 0.004, 50  # a shape, on one CPU thread; a GPU counts as many
+_PARTS_TO_TUNE, _PART_EPOCHS, _PART_STEP_SECONDS = 50, 100, 0.015
 _SHAPES_TO_TEST_UP = 200
 
 # Any other setting is one that only a trained network has.
@@ -67,7 +68,7 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     if trained:
         return Choice(tuned, f"{setting_name(trained[0])} asks for a trained network")
     if asked.task == "segment":
-        return Choice(builtin, "its descriptors learn parts from few shapes, in seconds")
+        return _for_parts(asked, data, world)
     if asked.rotate == "any" or asked.inputs:
         return Choice(builtin, "its features can leave out how a shape lies, and take in its size")
     if not task_type(asked.task).labels_are_classes:
@@ -79,10 +80,7 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     usual, total = statistics.median(known), sum(known)
     if usual <= _FEW_LABELS or total <= _FEW_IN_ALL:
         return Choice(builtin, f"with {usual:g} labelled shapes a class, it does best frozen")
-    on_cpu = world.device.type == "cpu"
-    # Past a few threads, batches as small as these gain little.
-    threads = world.size * (torch.get_num_threads() ** 0.8 if on_cpu else _THREADS_IN_GPU)
-    epochs = asked.minutes and 60 * asked.minutes * threads / _STEP_SECONDS / total
+    epochs = _epochs_in_time(asked, world, _STEP_SECONDS * total)
     if epochs and epochs < _LEAST_EPOCHS:
         return Choice(builtin, f"{asked.minutes:g} minutes are too few to fine-tune it")
     if "rotate" not in given and not has_common_up(asked, data, world):
@@ -93,6 +91,23 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
             tuned | read_toml("long", RECIPES), f"{reason}; there is time for --recipe long"
         )
     return Choice(tuned, reason)
+
+
+def _for_parts(asked: TrainSettings, data: Path, world: World) -> Choice:
+    count = sum(entry.split != "test" for entry in list_data(data, asked.objects).entries)
+    count = min(count, asked.labels_per_class or count)
+    epochs = _epochs_in_time(asked, world, _PART_STEP_SECONDS * max(1, count))
+    if count >= _PARTS_TO_TUNE and epochs and epochs >= _PART_EPOCHS:
+        return Choice({"init": "builtin"}, f"there is time for it, and there are {count:,} shapes")
+    return Choice({"model": "builtin"}, "its descriptors learn parts from few shapes, in seconds")
+
+
+def _epochs_in_time(asked: TrainSettings, world: World, epoch_seconds: float) -> float | None:
+    """From the time of an epoch on one CPU thread. It is None if there is no time limit."""
+    on_cpu = world.device.type == "cpu"
+    # Past a few threads, batches as small as these gain little.
+    threads = world.size * (torch.get_num_threads() ** 0.8 if on_cpu else _THREADS_IN_GPU)
+    return asked.minutes and 60 * asked.minutes * threads / epoch_seconds
 
 
 def has_common_up(asked: TrainSettings, data: Path, world: World) -> bool:

@@ -13,6 +13,7 @@ from pointel.errors import PointelError
 from pointel.inference import factory
 from pointel.inference.model import Model
 from pointel.models import model_spec
+from pointel.models.base import ViewEncoder
 from pointel.runtime.batching import infer, infer_rows
 from pointel.runtime.distributed import World
 from pointel.runtime.feature_cache import FeatureCache
@@ -59,7 +60,7 @@ class Teacher:
         for views in None, *fewer:
             self.model = self._load(views) if views else self.model
             encoder, missing = self.model.network.encoder, len(rows)
-            if encoder.is_frozen and encoder.num_views > 1:
+            if encoder.is_frozen and isinstance(encoder, ViewEncoder):
                 known = FeatureCache(encoder, partial(infer, encoder))
                 missing = known.count_missing(dataset.cache.digests[rows])
             seconds, left = self.world.mean([each * encoder.num_views * missing, left])

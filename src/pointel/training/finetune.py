@@ -16,7 +16,10 @@ from pointel.tasks import default_settings
 from pointel.utils.logging import logger
 
 _LEAVE_THEM = "leave the model and its inputs to --init"
-_FROM_BUILTIN: dict[str, dict[str, Any]] = {"classify": {"learning_rate": 3e-3}}
+_FROM_BUILTIN: dict[str, dict[str, Any]] = {
+    "classify": {"learning_rate": 3e-3},
+    "segment": {"groups": 64},
+}
 _OF_THE_HEAD = "head.", "novelty.", "sharpness"
 
 

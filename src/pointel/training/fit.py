@@ -204,6 +204,7 @@ class _Run:
     def _train(self) -> tuple[dict[str, Any], EvalResult | None, EvalResult | None]:
         """The metrics of training, the test, and the cross-validation."""
         learner, folder, world, budget = self.learner, self.folder, self.world, self.budget
+        budget.reserve(learner.closing_seconds)
         if learner.network.encoder.is_frozen:
             world.on_main_process(lambda: folder.write_history([]))
             return solve(learner, world, budget)

@@ -30,7 +30,6 @@ def solve(
         agree = lambda size: world.mean([size])[0]  # noqa: E731
         return np.concatenate(in_rounds(embed, rows, seconds, first, len(rows), agree))
 
-    budget.reserve(learner.closing_seconds)
     with remembering(encoder):
         # So that the time left is the training's.
         if budget.minutes and len(learner.splits.test) and not learner.closing_seconds:

@@ -70,8 +70,8 @@ def resolve_settings(
     if init := given.get("init"):
         if Path(init) == folder.path.resolve():
             raise PointelError(f"{folder.path}: is the run to start from; choose another --out")
-        given = inherited_settings(Path(init), given, task) | given
-        usual = usual | fine_tuning_defaults(Path(init), task)
+        inherited = inherited_settings(Path(init), given, task)
+        given = inherited | fine_tuning_defaults(Path(init), task) | given
     return default_settings(given["model"], task) | usual | given, None
 
 

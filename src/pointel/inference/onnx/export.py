@@ -62,7 +62,9 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
     with torch.no_grad():
         expected = _side_by_side([each.numpy() for each in as_outputs(network(*tensors.values()))])
     difference = _difference(content, inputs, expected, decoder.masked_output if decoder else None)
-    chooses = model.config.image_model or isinstance(network, DescriptorSegmenter)
+    chooses = model.config.image_model or any(
+        isinstance(part, DescriptorSegmenter) for part in network.modules()
+    )
     if not difference <= (_TOLERANCE_OF_CHOICES if chooses else _TOLERANCE):
         raise PointelError(
             f"{out}: was not written, as onnxruntime's output differs from pointel's by "

@@ -11,7 +11,7 @@ from typing import Any
 import onnx
 import torch
 from onnx import helper
-from onnxscript import FLOAT, INT64, opset18, script
+from onnxscript import FLOAT, INT64, opset18, optimizer, script
 from torch import Tensor, nn
 
 from pointel.ops.fps import traced_farthest_points
@@ -88,6 +88,8 @@ def batched_graph(
         assert program
         if len(program.model.graph) <= _MOST_NODES_TO_OPTIMISE:
             program.optimize()
+        else:
+            optimizer.inline(program.model)
     model = program.model_proto
     body = model.graph
     _forget_sources(body.node)

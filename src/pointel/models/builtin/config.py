@@ -54,7 +54,7 @@ register_model(
     lazy("pointel.models.builtin.encoder:build_encoder"),
     BuiltinConfig(),
     class_head=lazy("pointel.models.heads:linear_head"),
-    segmenter=lazy("pointel.models.builtin.parts.segmenter:DescriptorSegmenter"),
+    segmenter=lazy("pointel.models.builtin.parts.segmenter:FrozenSegmenter"),
     defaults={"segment": {"balance": 0.5}},
     pretrained=True,
     frozen=True,

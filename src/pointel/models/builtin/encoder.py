@@ -76,10 +76,8 @@ class Builtin(Encoder):
         return f"descriptor version {self.config.descriptor_version}"
 
     def autocast(self, inputs: Tensor) -> AbstractContextManager:
-        """Descriptors need float32. The network within chooses its own precision."""
-        device = inputs.device.type
-        is_on = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-        return torch.autocast(device, enabled=False) if is_on else nullcontext()
+        """The network within chooses its own precision."""
+        return without_autocast(inputs)
 
     def features(self, inputs: Tensor) -> Tensor:
         found = self.described(inputs)
@@ -133,6 +131,13 @@ class Builtin(Encoder):
             means.append(mean)
             scales.append(scale * (group.weight / (variance * scale**2).sum()).sqrt())
         self.feature_mean, self.feature_scale = torch.cat(means), torch.cat(scales)
+
+
+def without_autocast(inputs: Tensor) -> AbstractContextManager:
+    """Descriptors need float32."""
+    device = inputs.device.type
+    is_on = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if is_on else nullcontext()
 
 
 def build_encoder(config: ModelConfig) -> Builtin:

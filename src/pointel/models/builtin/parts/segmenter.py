@@ -1,5 +1,6 @@
 """Descriptors of each point, an ensemble of small MLPs on them, and smoothing along the surface."""
 
+from contextlib import AbstractContextManager
 from itertools import pairwise
 
 import torch
@@ -8,11 +9,13 @@ from torch.nn import functional as F
 
 from pointel.config import Parts
 from pointel.models.base import FeatureGroup
-from pointel.models.builtin.encoder import Builtin
+from pointel.models.builtin.encoder import Builtin, without_autocast
 from pointel.models.builtin.frames import box_frame, upright_frame
 from pointel.models.builtin.parts import descriptors, facets
 from pointel.models.builtin.parts.graph import Graph, along_surface, graph_of, take
 from pointel.models.heads import Segmenter
+from pointel.models.vipformer.encoder import PointBranch
+from pointel.models.vipformer.seg_head import PartSegmenter
 
 MEMBERS, _HIDDEN = 3, 128
 _GROUPS = (
@@ -64,7 +67,7 @@ class PointHead(nn.Module):
 
 
 class DescriptorSegmenter(Segmenter):
-    """`builtin`'s segmenter. Its encoder serves only to embed whole shapes.
+    """A segmenter that needs no encoder.
 
     The pretrained network's tokens are not among the features, as they added nothing to them.
 
@@ -72,13 +75,15 @@ class DescriptorSegmenter(Segmenter):
         groups: the kinds of feature, in the order of their columns.
     """
 
-    def __init__(self, encoder: Builtin, parts: Parts) -> None:
+    def __init__(self, parts: Parts, upright: bool, has_size: bool) -> None:
         super().__init__(parts)
         categories, count = self.allowed.shape
-        self.encoder = encoder
-        self.groups = [group for group in _GROUPS if encoder.config.upright or not group.needs_up]
-        self.groups.append(FeatureGroup("whole shape", categories + encoder.has_size))
+        self.groups = [group for group in _GROUPS if upright or not group.needs_up]
+        self.groups.append(FeatureGroup("whole shape", categories + has_size))
         self.head = PointHead(sum(group.width for group in self.groups), count)
+
+    def autocast(self, points: Tensor) -> AbstractContextManager:
+        return without_autocast(points)
 
     def logits(self, points: Tensor, category: Tensor) -> Tensor:
         shapes = (self.described(*pair) for pair in zip(points.unbind(), category.unbind()))
@@ -104,6 +109,39 @@ class DescriptorSegmenter(Segmenter):
         kind = category == torch.arange(len(self.allowed), device=category.device)
         columns += [kind.to(points).expand(len(points), -1), points[:, 3:]]
         return graph, torch.cat(columns, 1)
+
+
+class FrozenSegmenter(DescriptorSegmenter):
+    """`builtin`'s own. Its encoder serves only to embed whole shapes."""
+
+    def __init__(self, encoder: Builtin, parts: Parts) -> None:
+        super().__init__(parts, encoder.config.upright, encoder.has_size)
+        self.encoder = encoder
+
+
+class BlendedSegmenter(PartSegmenter):
+    """A fine-tuned ViPFormer, whose probabilities are averaged with those from descriptors.
+
+    They make different mistakes: the network at creases, and the descriptors in telling parts that
+    only their context sets apart.
+
+    Attributes:
+        share: that of the descriptors. It is 0 until training has ended and they are fitted.
+    """
+
+    share: Tensor
+
+    def __init__(self, encoder: PointBranch, parts: Parts, has_size: bool) -> None:
+        super().__init__(encoder, parts)
+        self.descriptors = DescriptorSegmenter(parts, True, has_size).requires_grad_(False)
+        self.register_buffer("share", torch.zeros(()))
+
+    def forward(self, points: Tensor, category: Tensor | None = None) -> Tensor:
+        logits = super().forward(points, category)
+        if self.training or not (torch.compiler.is_exporting() or self.share):
+            return logits
+        mixed = logits.softmax(2).lerp(self.descriptors(points, category).softmax(2), self.share)
+        return torch.where(logits == self.RULED_OUT, logits, mixed.clamp(min=1e-20).log())
 
 
 def _smoothed(graph: Graph, logits: Tensor) -> Tensor:
