@@ -104,6 +104,12 @@ def test_pose_meshing_and_format_do_not_matter_but_a_hole_does(indexed, kernels,
         assert match.distance < 0.01 and match.scale == 1 and not match.mirrored
 
 
+def test_files_that_have_no_candidate_are_not_read_again(indexed, monkeypatch):
+    index = indexed({"plate.stl": plate(), "flange.stl": flange()})
+    monkeypatch.setattr("pointel.searching.library.read_surface", None)
+    assert pointel.duplicates(index) == []
+
+
 def test_parts_without_principal_axes(indexed):
     def die(*spots):
         pips = [trimesh.creation.box(bounds=[spot, np.add(spot, 1)]) for spot in spots]

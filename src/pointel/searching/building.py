@@ -14,9 +14,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pointel.config import LoadSettings, ModelConfig, UseSettings, validated
-from pointel.data import preprocess
 from pointel.data.batches import prepared_batches
-from pointel.data.cache import digest, entry_stamps
+from pointel.data.cache import digest
 from pointel.data.entry import Entry
 from pointel.data.inputs import Inputs, OnError, Source, list_inputs, refuse_to_overwrite
 from pointel.errors import PointelError
@@ -29,7 +28,15 @@ from pointel.runtime.run_dir import BUILTIN, RunFolder
 from pointel.searching.geometry.descriptor import DESCRIPTOR, describe, is_described
 from pointel.searching.index import Index
 from pointel.searching.missing import out_of_reach
-from pointel.searching.store import Item, Store, index_file, locked, require_index, write_store
+from pointel.searching.store import (
+    Item,
+    Store,
+    index_file,
+    item_stamps,
+    locked,
+    require_index,
+    write_store,
+)
 from pointel.searching.tiles import File, with_objects
 from pointel.utils.logging import abridged, logger, progress_bar
 
@@ -238,8 +245,7 @@ def _described(sources: list[Source]) -> list[tuple[Source, Item]]:
             files.setdefault((path, entry.row), (source, entry._replace(name=name, path=path)))
         else:
             others.append((source, Item(source.name, None, None, 0, 0)))
-    # A release that prepares shapes differently reads each file again, and embeds what differs.
-    stamps = [stamp ^ preprocess.VERSION for stamp in entry_stamps([e for _, e in files.values()])]
+    stamps = item_stamps([entry for _, entry in files.values()])
     return others + [
         (source, Item(source.name, entry.path, entry.row, stamp, 0))
         for (source, entry), stamp in zip(files.values(), stamps)

@@ -1,22 +1,20 @@
 """An index's shapes as geometry: their descriptors, and their surfaces read from the files."""
 
-import os
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from pointel import io
-from pointel.data.cache import entry_stamps
 from pointel.data.entry import Entry
 from pointel.data.inputs import Source, list_inputs, read_source
 from pointel.data.preprocess import find_inliers
 from pointel.errors import PointelError
 from pointel.searching.geometry.descriptor import describe_surface, is_described, surface_of
 from pointel.searching.geometry.surface import Surface
-from pointel.searching.store import Item, Store
+from pointel.searching.store import Item, Store, item_stamps
 from pointel.utils.logging import abridged, logger, progress_bar
 
 _MAX_CACHED_BYTES = 256 << 20
@@ -91,12 +89,7 @@ def read_surface(source: Source, up: io.Axis | None) -> Surface:
 
 def _are_current(items: Sequence[Item]) -> np.ndarray:
     """bool [N]: whether each item's file is as it was when indexed."""
-    listed, entries = cache(list_inputs), {}
-    for row, item in enumerate(items):
-        sources = listed(item.path)[item.row or 0 : (item.row or 0) + 1] if item.path else []
-        if sources and isinstance(entry := sources[0].content, Entry):
-            entries[row] = entry._replace(name=os.path.basename(entry.path))  # noqa: PTH119
-    is_current = np.zeros(len(items), bool)
-    for row, stamp in zip(entries, entry_stamps(list(entries.values()))):
-        is_current[row] = stamp == items[row].stamp
-    return is_current
+    listed = list_inputs(sorted({item.path for item in items if item.path}))
+    entries = [e._replace(name=Path(e.path).name) for _, e in listed if isinstance(e, Entry)]
+    stamps = dict(zip(((entry.path, entry.row) for entry in entries), item_stamps(entries)))
+    return np.array([stamps.get((item.path or "", item.row)) == item.stamp for item in items], bool)

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from pointel.config import ModelConfig
+from pointel.data import preprocess
+from pointel.data.cache import entry_stamps
+from pointel.data.entry import Entry
 from pointel.errors import PointelError
 from pointel.models import parse_config
 from pointel.models.backbones.weights import WITHIN, fetch, weights_hash
@@ -50,6 +53,11 @@ class Item(NamedTuple):
     def suffix(self) -> str:
         """What an object's name has after its tile's."""
         return "" if self.field is None else f"#{self.object}"
+
+
+def item_stamps(entries: Sequence[Entry]) -> list[int]:
+    """A release that prepares shapes differently reads each file again, and embeds what differs."""
+    return [stamp ^ preprocess.VERSION for stamp in entry_stamps(entries)]
 
 
 class Store:

@@ -281,7 +281,4 @@ def _miou(truth: Tensor, scores: Tensor) -> float:
 def _choose(trials: list[list[_Trial]]) -> int:
     """The index of the choice: 0 ignores up, and -1 uses it, as is done without any evidence."""
     gains = [b - a for each in trials for a, b in zip(each[0].mious, each[-1].mious)]
-    if not gains:
-        return -1
-    standard_error = np.std(gains) / len(gains) ** 0.5
-    return -1 if np.mean(gains) > max(_UP_MUST_GAIN, standard_error) else 0
+    return 0 if gains and np.mean(gains) < _UP_MUST_GAIN else -1
