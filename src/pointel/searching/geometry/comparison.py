@@ -95,7 +95,10 @@ def _attempts(
     assert isinstance(moving, Cloud)
     if isinstance(fixed, Mesh) or _may_share_points(moving_record, fixed_record):
         yield search, lambda pose: _cloud_on(moving, fixed, pose, allowed)
-    if isinstance(fixed, Cloud) and fixed.planes.is_surface:
+    # The same points, scaled or stretched, are no second sampling, however near their planes lie.
+    gap = lengths(moving_record["spectrum"] - fixed_record["spectrum"])
+    are_same_points = gap < 0.1 * spectrum_error(moving_record)
+    if isinstance(fixed, Cloud) and not are_same_points and fixed.planes.is_surface:
         # Rounding that both clouds have is already in the distances of the held-out points.
         finer = allowed - 2 * min(moving.rounding, fixed.rounding)
         on_planes = search._replace(offsets=fixed.planes.offsets)
