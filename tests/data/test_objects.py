@@ -151,3 +151,15 @@ def test_inspect_counts_the_objects(tmp_path, cli):
 def test_the_trees_of_a_real_tile(real_data):
     found = pointel.inspect(real_data / "tiles/MixedConifer.laz", objects="treeID")
     assert (found["objects"], len(found["too_small"])) == (198, 7)
+
+
+def test_listed_objects_keep_the_split_of_their_tiles_folder(tmp_path):
+    points = np.random.default_rng(0).normal(size=(40, 3))
+    for split in "train", "test":
+        (tmp_path / split).mkdir()
+        np.savez(tmp_path / split / "tile.npz", points=points, thing=1 + np.arange(40) // 20)
+    (tmp_path / "labels.csv").write_text(
+        "file,object,label\ntrain/tile.npz,1,a\ntest/tile.npz,1,a\n"
+    )
+    entries = list_data(tmp_path, "thing").entries
+    assert [e.split for e in entries] == [e.name.partition("/")[0] for e in entries] and entries

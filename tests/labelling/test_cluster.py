@@ -24,10 +24,11 @@ def test_it_finds_the_kinds_and_their_number(tmp_path, cli):
     }
     assert {row["cluster"] for row in pointel.cluster(data, 2, table)} == {1, 2}
 
-    table.write_text(mine := "file,cluster,label\ndata/a/00.npy,1,bolt\n")
-    with pytest.raises(PointelError, match="holds more than clusters"):
-        pointel.cluster(data, 2, table)
-    assert table.read_text() == mine
+    for mine in "file,cluster,label\ndata/a/00.npy,1,bolt\n", "file,cluster\ndata/a/00.npy,bolt\n":
+        table.write_text(mine)
+        with pytest.raises(PointelError, match="holds more than clusters"):
+            pointel.cluster(data, 2, table)
+        assert table.read_text() == mine
 
 
 def test_shapes_that_lie_any_way_and_are_more_than_the_sample(tmp_path, monkeypatch):

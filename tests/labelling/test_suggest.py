@@ -99,6 +99,17 @@ def test_another_file_is_left_alone(folder, builtin, name, content, message):
     assert file.read_text() == content
 
 
+def test_class_folders_that_a_model_learned_from_stay_labels(tmp_path):
+    for kind in "ab":
+        for seed in range(3):
+            save(tmp_path / f"lib/-{kind}/{seed}.npy", box(kind, seed))
+    model = pointel.train(tmp_path / "lib", tmp_path / "run")
+    save(tmp_path / "lib/inbox/new.npy", box("c"))
+    (pick,) = pointel.suggest(tmp_path / "lib", 5, tmp_path / "lib/labels.csv", model=model)
+    again = pointel.train(tmp_path / "lib", tmp_path / "again")
+    assert pick["file"].endswith("new.npy") and again.classes == ["-a", "-b"]
+
+
 def test_refusals(folder, builtin):
     for count in 0, 1001, 2.5:
         with pytest.raises(PointelError, match="whole number from 1 to 1,000"):
@@ -129,7 +140,7 @@ def test_a_segmenter_suggests_the_shapes_that_it_has_not_seen(tmp_path):
     for seed in range(6):
         points = box("a", seed)
         save(tmp_path / f"data/{seed}.xyz", np.c_[points, points[:, 2] > 0] if seed < 3 else points)
-    settings = TOY | {"task": "segment", "head_width": 16, "epochs": 1, "test_fraction": 0}
+    settings = TOY | {"task": "segment", "head_width": 16, "epochs": 1}
     model = pointel.train(tmp_path / "data", tmp_path / "run", **settings)
     pointel.suggest(tmp_path / "data", 9, tmp_path / "next.csv", model=model)
     files = sorted(rows_of(tmp_path / "next.csv"), key=str)

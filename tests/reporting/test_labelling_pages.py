@@ -56,7 +56,21 @@ def test_label_undo_reload_and_save(folder, visit):
     rows = {row["file"]: row for row in csv.DictReader(text.splitlines()[1:], delimiter=";")}
     assert [rows[name]["label"] for name in names] == [ODD, "'=1+1", "a", "b", "", "", ""]
     assert text.startswith(old[:45]) and rows["c<i>0.npy"]["note"] == "mine"
-    assert set(pointel.train(table, folder.parent / "run").classes) == {ODD, "'=1+1", "a", "b"}
+    assert set(pointel.train(table, folder.parent / "run").classes) == {ODD, "=1+1", "a", "b"}
+
+
+def test_typing_a_label_accepts_no_other_guess_and_outlives_the_page(folder, visit):
+    (table := folder / "labels.csv").write_text("file,label\na<i>0.npy,a\nb<i>0.npy,b\n")
+    pointel.suggest(folder, 7, table)
+    page = visit(folder / "labels.html")
+    for key in "/", "x", "Enter", "/", "y", "Escape":
+        page.keyboard.press(key)
+    assert page.locator(".given").all_text_contents() == ["x"]
+    name = page.locator(".tile:has(.given) small").inner_text()
+    save(folder / "new.npy", box("d"))
+    pointel.suggest(folder, 8, table)
+    page.reload()
+    assert page.locator(".tile:has(.given) small").all_text_contents() == [name]
 
 
 def test_naming_a_cluster_labels_its_shapes(folder, visit):

@@ -105,6 +105,8 @@ def test_with_time_and_many_shapes_a_network_is_fine_tuned_beside_it(tmp_path, m
         assert (
             choose(TrainSettings(task="segment"), path, World("cpu")).settings["model"] == "builtin"
         )
+    with data_path((list(shapes), [*labels[:3], *[None] * 5])) as path:
+        assert choose(asked, path, World("cpu")).settings == {"model": "builtin"}
     # One epoch teaches the network nothing, which the validation shapes show.
     settings = {"points": 256, "epochs": 1, "val_fraction": 0.3, "test_fraction": 0}
     pointel.train(data, tmp_path, init="builtin", **settings)

@@ -76,7 +76,7 @@ class Tiles:
         return [self.entry(whole, each, tile.object_name(each)) for each in tile.ids]
 
     def split_all(self, entries: Iterable[Entry]) -> list[Entry]:
-        """The objects of a data set. One that has an entry already keeps it.
+        """The objects of a data set. One that has an entry keeps it, in its tile's split.
 
         A tile that cannot be read stays one entry, which gives the error when it is read.
         """
@@ -84,7 +84,9 @@ class Tiles:
         listed, found = {entry.name: entry for entry in entries if entry.object}, []
         for whole in (entry for entry in entries if not entry.object):
             try:
-                found += [listed.pop(each.name, each) for each in self.split(whole)]
+                for each in self.split(whole):
+                    own = listed.pop(each.name, each)
+                    found.append(own._replace(split=own.split or whole.split, up=whole.up))
             except PointelError as error:
                 found.append(whole._replace(held=Held(error, None, str(error))))
         self.report_too_small()

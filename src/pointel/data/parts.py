@@ -13,6 +13,7 @@ from pointel.data.entry import IN_MEMORY
 from pointel.data.layouts.walk import PART_NAMES
 from pointel.data.loading import read_entry
 from pointel.errors import PointelError
+from pointel.utils.arrays import in_blocks
 from pointel.utils.logging import abridged, logger
 
 MOST_PARTS = 1000
@@ -32,13 +33,7 @@ def open_labelled(
 ) -> tuple[Dataset, list[np.ndarray]]:
     """The data set, and the distinct part ids among each shape's prepared points."""
     dataset = Dataset.open_checked(path, preparation, skip_bad, labelling, objects)
-    rows = np.arange(len(dataset.entries))
-    blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
-    found = [
-        np.unique(ids[ids != io.UNLABELLED])
-        for block in blocks
-        for ids in dataset.cache.take_labelled(block)[1]
-    ]
+    found = part_ids_in(dataset)
     if labelling.field is None:
         for row in _misread(dataset, found):
             found[row] = found[row][:0]
@@ -55,6 +50,15 @@ def open_labelled(
     has_parts = np.array([len(ids) > 0 for ids in found])
     dataset.labels = np.where(has_parts, dataset.labels.clip(0) * by_category, -1)
     return dataset, found
+
+
+def part_ids_in(dataset: Dataset) -> list[np.ndarray]:
+    """The distinct ones among each shape's prepared points."""
+    return [
+        np.unique(ids[ids != io.UNLABELLED])
+        for block in in_blocks(np.arange(len(dataset.entries)), _ROWS_AT_ONCE)
+        for ids in dataset.cache.take_labelled(block)[1]
+    ]
 
 
 def _remedy(dataset: Dataset) -> str:

@@ -1,12 +1,12 @@
 """The offline pages on which shapes are labelled, and clusters named."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pointel.data.cache import digest, text_digest
 from pointel.data.dataset import Dataset
 from pointel.errors import PointelError
 from pointel.labelling.table import Draft, LabelFile
@@ -30,7 +30,10 @@ def write_suggestions(
     classes: Sequence[str],
 ) -> Path:
     draft, places = table.draft(dataset.entries[row] for row in picks)
-    items = [{"rows": [place], "guess": guess} for place, guess in zip(places, guesses)]
+    items = [
+        {"id": _id(dataset, [row]), "rows": [place], "guess": guess}
+        for row, place, guess in zip(picks, places, guesses)
+    ]
     work = {"items": items, "classes": sorted(set(classes)), "name": table.path.name}
     return _write(table.path, "suggest.html", dataset, picks, draft, work, table.has_labels)
 
@@ -44,7 +47,10 @@ def write_clusters(
     # From the most typical to the least, so that a mixed cluster shows as one.
     shown = [m[np.linspace(0, len(m) - 1, min(most, len(m))).round().astype(int)] for m in members]
     items = [
-        {"rows": [1 + at for at in own.tolist() if isinstance(draft.rows[1 + at], list)]}
+        {
+            "id": _id(dataset, rows[own]),
+            "rows": [1 + at for at in own.tolist() if isinstance(draft.rows[1 + at], list)],
+        }
         for own in members
     ]
     classes = (
@@ -54,6 +60,11 @@ def write_clusters(
     sizes = [(len(own), len(some)) for own, some in zip(members, shown)]
     pictured = rows[np.concatenate(shown)].tolist()
     return _write(table, "cluster.html", dataset, pictured, draft, work, True, clusters=sizes)
+
+
+def _id(dataset: Dataset, rows: Sequence[int] | np.ndarray) -> str:
+    """The same for the same shapes, on any page."""
+    return f"{digest(np.sort(dataset.cache.digests[np.asarray(rows)])):x}"
 
 
 def _has_labels(draft: Draft) -> bool:
@@ -71,13 +82,14 @@ def _write(
     **values: Any,
 ) -> Path:
     points = dataset.cache.take(np.array(rows))
-    # The browser keeps the work under this key, so a page for other shapes does not take it up.
-    identity = repr((str(table.resolve()), draft, [item["rows"] for item in work["items"]]))
+    # The browser keeps the labels under the table's key, and the steps to undo for this page alone.
+    keys = {"key": str(table.resolve()), "page": repr([item["id"] for item in work["items"]])}
+    keys = {name: f"{text_digest(text):x}" for name, text in keys.items()}
     embedded = {
         "clouds": [drawing.cloud(each) for each in points],
         "colours": {},
         "pose": [drawing.AZIMUTH, drawing.ELEVATION],
-        "work": work | draft._asdict() | {"key": hashlib.sha256(identity.encode()).hexdigest()},
+        "work": work | draft._asdict() | keys,
     }
     write_page(
         page := table.with_suffix(".html"),

@@ -11,6 +11,7 @@ import numpy as np
 from pointel.data.batches import PreparedInput
 from pointel.data.dataset import Dataset
 from pointel.data.inputs import Source, subject
+from pointel.data.layouts.folder_table import NAMED_AS_LABELS
 from pointel.data.layouts.table import refuse_measurements
 from pointel.data.manifest import among, labels_seen
 from pointel.errors import PointelError
@@ -54,13 +55,17 @@ def suggest(
         pages.require_free(out)
     table = out and LabelFile(out, objects, has_labels=not labels_points)
     dataset = open_shapes(model, data, objects, skip_bad)
+    # The run's own test shapes have labels too.
+    seen = labels_seen(model.splits, is_supervised := model.task.is_supervised)
+    is_known = among(dataset, [*seen, *list(model.splits.get("test", {}).values()) * is_supervised])
     labels = given_labels(dataset)
+    labels = [e.label if known else own for e, known, own in zip(dataset.entries, is_known, labels)]
     if table:
+        _check_place(table, dataset, labels)
         require_files(dataset)
         labels = [table.label_of(e) or own for e, own in zip(dataset.entries, labels)]
     # For a segmenter, a shape's label is only its category.
-    is_known = np.array([label is not None and not labels_points for label in labels])
-    is_known |= among(dataset, labels_seen(model.splits, model.task.is_supervised))
+    is_known |= np.array([label is not None and not labels_points for label in labels])
     known, candidates = _distinct(dataset, is_known)
     if not len(candidates):
         raise PointelError(
@@ -83,6 +88,22 @@ def suggest(
         subject(dataset.entries[row]) | ({"guess": guesses[row]} if guesses.get(row) else {})
         for row in picks
     ]
+
+
+def _check_place(table: LabelFile, dataset: Dataset, labels: list[str | None]) -> None:
+    """A table in the data folder decides what `train` takes for that folder's labels."""
+    if table.path.parent.resolve() != dataset.path.resolve():
+        return
+    if not table.has_labels and NAMED_AS_LABELS.search(table.path.name):
+        raise PointelError(
+            f"{table.path}: would be taken for the folder's labels, but only lists files; choose "
+            "another --out, such as next.csv"
+        )
+    if table.has_labels and any(e.label and not own for e, own in zip(dataset.entries, labels)):
+        logger.warning(
+            f"While {table.path} is there, the subfolders' names do not count as labels. If they "
+            "are classes, remove it, and put the unlabelled shapes directly in the data folder"
+        )
 
 
 def _distinct(dataset: Dataset, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -64,7 +64,7 @@ class LabelFile:
         self, entries: Sequence[Entry], labels: Sequence[str | None], picks: list[int]
     ) -> None:
         """Lists the entries that have a label, and then the picked ones, unless it has them."""
-        labelled = [row for row, label in enumerate(labels) if label]
+        labelled = [row for row, label in enumerate(labels) if label and self.has_labels]
         rows = [
             _cells(self.path, entries[row]) | {"label": as_text(labels[row] or "")}
             for row in dict.fromkeys([*labelled, *picks])
@@ -75,7 +75,7 @@ class LabelFile:
             names = {index: name for name, index in text.indices.items()}
             columns = [names.get(index, "") for index in range(len(text.header))]
         else:
-            optional = ("label", "split", "group")
+            optional = ("split", "group") if self.has_labels else ()
             used = [name for name in optional if any(row.get(name) for row in rows)]
             columns, separator = list(dict.fromkeys([*self._needed, *used])), _separator(self.path)
             old = csv_line(columns, separator).encode()
@@ -151,14 +151,16 @@ def require_table_name(path: Path) -> None:
 
 
 def require_replaceable(path: Path) -> None:
-    """Only a table that `cluster` wrote, and that has been given no other column since."""
+    """Only a table that `cluster` wrote, and to which nothing has been added since."""
     require_table_name(path)
     if path.is_dir() or (path.exists() and path.stat().st_size):
         try:
-            header = read_table_text(path, {"file": ()}, ["file"]).header
+            text = read_table_text(path, {"file": ()}, ["file"])
+            is_own = text.header in (["file", "cluster"], ["file", "object", "cluster"])
+            is_own &= all(cells[-1].isdecimal() for _, _, cells in text.rows())
         except PointelError:
-            header = []
-        if header not in (["file", "cluster"], ["file", "object", "cluster"]):
+            is_own = False
+        if not is_own:
             raise PointelError(f"{path}: holds more than clusters; choose another --out")
 
 

@@ -11,7 +11,7 @@ from pointel.models.kernel_head import KernelHead
 _NEAREST, _BACKGROUND = 3.0, 2.4  # weights of the highest and of the mean similarity
 _TOO_FEW_POINTS = 2.0  # the novelty of such a cloud
 # Probabilities are evened out between these two novelties, at most by this share.
-_ONSET, _FULL, _MOST_EVENED = 0.9, 1.1, 0.8
+_ONSET, _FULL, _MOST_EVENED = 0.9, 1.0, 0.8
 _NEARLY_EVEN = 0.005  # a factor on logits that leaves little but their order
 
 
@@ -76,7 +76,7 @@ def distinct_points(points: Tensor) -> Tensor:
 
 
 def evened(logits: Tensor, novelty: Tensor) -> Tensor:
-    """Logits whose probabilities tend to even as novelty passes 1. Their order stays."""
+    """Logits whose probabilities tend to even as novelty nears 1. Their order stays."""
     share = _MOST_EVENED * ((novelty[:, None] - _ONSET) / (_FULL - _ONSET)).clamp(0, 1)
     mixed = (1 - share) * logits.softmax(1) + share * (logits * _NEARLY_EVEN).softmax(1)
     total = logits.logsumexp(1, keepdim=True)

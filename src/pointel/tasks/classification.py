@@ -54,6 +54,7 @@ from pointel.utils.logging import abridged, logger
 from pointel.utils.tensors import to_device
 
 MOST_FEATURES = 1000  # shapes whose features a run keeps
+_MOST_RESERVED = 2000  # unlabelled shapes that a time limit keeps room for predicting
 _LEAST_EXAMPLES, _MOST_EXAMPLES = 8, 16
 
 
@@ -226,6 +227,7 @@ class ClassLearner(SupervisedLearner):
         )
         if not encoder.is_frozen:
             shown = sum(map(len, self._shown)) + formless_count(encoder)
+            shown += min(int((dataset.labels < 0).sum()), _MOST_RESERVED // encoder.num_views)
             self.scored_shapes = len(splits.val), len(splits.test) + shown
 
     @cached_property

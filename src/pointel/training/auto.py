@@ -9,15 +9,18 @@ import numpy as np
 import torch
 
 from pointel import models
-from pointel.config import RECIPES, FitSettings, TrainSettings, read_toml
+from pointel.config import RECIPES, FitSettings, Labelling, TrainSettings, read_toml
 from pointel.data.dataset import Dataset
 from pointel.data.layouts.detect import list_data
+from pointel.data.parts import part_ids_in
+from pointel.data.splits import Splits
 from pointel.errors import PointelError
 from pointel.runtime.batching import infer_locally
 from pointel.runtime.distributed import World
-from pointel.tasks import build_network, task_type
+from pointel.tasks import build_network, default_settings, task_type
 from pointel.tasks.balance import round_robin
 from pointel.tasks.few_labels import class_solver
+from pointel.tasks.part_head import closing_seconds
 from pointel.wording import setting_name
 
 # Fine-tuning wins only past both of these, and only with time for enough epochs.
@@ -94,12 +97,26 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
 
 
 def _for_parts(asked: TrainSettings, data: Path, world: World) -> Choice:
-    count = sum(entry.split != "test" for entry in list_data(data, asked.objects).entries)
-    count = min(count, asked.labels_per_class or count)
-    epochs = _epochs_in_time(asked, world, _PART_STEP_SECONDS * max(1, count))
-    if count >= _PARTS_TO_TUNE and epochs and epochs >= _PART_EPOCHS:
-        return Choice({"init": "builtin"}, f"there is time for it, and there are {count:,} shapes")
-    return Choice({"model": "builtin"}, "its descriptors learn parts from few shapes, in seconds")
+    frozen = Choice({"model": "builtin"}, "its descriptors learn parts from few shapes, in seconds")
+    if not asked.minutes or len(list_data(data, asked.objects).entries) < _PARTS_TO_TUNE:
+        return frozen
+    usual = {
+        k: v
+        for k, v in default_settings("builtin", asked.task).items()
+        if k not in asked.model_fields_set
+    }
+    config = models.model_config(asked.model_copy(update=usual | frozen.settings), asked.task)
+    labelling = Labelling(field=asked.label_field, unlabelled=asked.unlabelled)
+    # Training then finds these shapes in the cache.
+    dataset = Dataset.open(data, config.preparation, labelling, asked.objects)
+    rows = np.flatnonzero([len(ids) > 0 for ids in part_ids_in(dataset)])
+    is_test = np.array([dataset.entries[row].split == "test" for row in rows], bool)
+    train = rows[~is_test][: asked.labels_per_class]
+    closing = closing_seconds(asked, Splits(train, train[:0], rows[is_test]), is_frozen=False)
+    epochs = _epochs_in_time(asked, world, _PART_STEP_SECONDS * max(1, len(train))) or 0
+    if len(train) < _PARTS_TO_TUNE or epochs * (1 - closing / 60 / asked.minutes) < _PART_EPOCHS:
+        return frozen
+    return Choice({"init": "builtin"}, f"there is time, and {len(train):,} shapes are labelled")
 
 
 def _epochs_in_time(asked: TrainSettings, world: World, epoch_seconds: float) -> float | None:

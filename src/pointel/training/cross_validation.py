@@ -58,11 +58,15 @@ class CrossValidation:
             learner = type(whole)(whole.config, dataset, splits, settings)
             initialise(learner)
             left = (clock.seconds - clock.elapsed) / (len(self.used) - done)
-            budget = TimeBudget(settings.minutes and max(left, 1e-3) / 60, closing=0)
+            budget = TimeBudget(
+                settings.minutes and max(left, 1e-3) / 60, closing=learner.closing_seconds
+            )
             quiet = settings.model_copy(update={"tensorboard": False})
             with tempfile.TemporaryDirectory() as scratch, learner.holding_still():
                 state = Trainer(learner, quiet, RunFolder(Path(scratch)), world).run(budget)
             learner.calibrate(state.best or {})
+            if learner.closing_seconds:  # what it then fits changes the scores
+                learner.finish(infer)
             observations = whole.task.observe(learner.network, dataset, splits.test, infer)
             observed |= dict(zip(held.tolist(), observations))
         positions = np.array(sorted(observed))

@@ -229,6 +229,7 @@ class _Run:
         }
         tested = learner.test(partial(infer_rows, world=world))
         estimated = self.folds.run(self._start_fold, world, for_folds) if self.folds else None
+        budget.reserve(-for_folds)
         return metrics, tested, estimated
 
     def _start_fold(self, learner: Learner) -> None:

@@ -19,6 +19,11 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def from_text(cell: str) -> str:
+    """Undoes `as_text`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def csv_line(cells: Iterable[Any], separator: str = ",") -> str:
     text = io.StringIO()
     # The writer quotes the characters of its line terminator, so it must be given both.

@@ -14,7 +14,7 @@ from pointel.errors import PointelError
 from pointel.io.table import OTHER
 from pointel.utils.logging import abridged, logger
 
-_NAMED_AS_LABELS = re.compile("label|annotation|ground.?truth", re.IGNORECASE)
+NAMED_AS_LABELS = re.compile("label|annotation|ground.?truth", re.IGNORECASE)
 _OTHER_TABLE_SUFFIXES = frozenset({".xlsx", ".xls", ".ods", ".numbers", ".json", ".parquet"})
 
 
@@ -60,7 +60,7 @@ def warn_of_unused_tables(root: Path, names: Collection[str]) -> None:
     unused = [
         name
         for name in names
-        if _NAMED_AS_LABELS.search(name.rpartition("/")[2])
+        if NAMED_AS_LABELS.search(name.rpartition("/")[2])
         and (
             walk.suffix(name) in _OTHER_TABLE_SUFFIXES
             or (walk.suffix(name) in TABLE_SUFFIXES and walk.is_table(root / name))
@@ -87,7 +87,7 @@ def _label_rows(
     naming = [] if has_header else _rows_naming_files(table, files)
     if not has_header and len(naming) < 2:
         return None
-    is_meant = bool(_NAMED_AS_LABELS.search(table.name))
+    is_meant = bool(NAMED_AS_LABELS.search(table.name))
     try:
         rows = read_rows(table, objects, target is not None)
     except PointelError:

@@ -16,6 +16,7 @@ from pointel.data.tile import parse_id
 from pointel.errors import PointelError
 from pointel.io import read_table
 from pointel.io.columns import plain
+from pointel.utils.csv import from_text
 from pointel.utils.logging import abridged, logger
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
@@ -87,12 +88,12 @@ def table_entries(
         entry = Entry(
             name,
             os.path.join(folder, name),  # noqa: PTH118 (pathlib is slow for 50,000 rows)
-            label=unicodedata.normalize("NFC", row.get("label", "")) or None,
+            label=unicodedata.normalize("NFC", from_text(row.get("label", ""))) or None,
             split=SPLIT_NAMES.get(split),
-            group=row.get("group") or None,
+            group=from_text(row.get("group", "")) or None,
         )
         if tiles:
-            if not (found := _object_entry(entry, row["object"], tiles, where)):
+            if not (found := _object_entry(entry, from_text(row["object"]), tiles, where)):
                 continue
             entry, name = found, found.name
         if (label := entry.label) and (

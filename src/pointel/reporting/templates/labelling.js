@@ -1,12 +1,11 @@
 // Labels for items, each of which is some rows of a table: one shape, or a whole cluster.
 "use strict";
 (() => {
-  const { items, rows, separator, column, name, key, classes: given } = embedded.work;
+  const { items, rows, separator, column, name, key, page, classes: given } = embedded.work;
   const byId = (id) => document.getElementById(id);
   const fields = [...document.querySelectorAll("[data-item]")];
   const tiles = fields.length ? [] : [...document.querySelectorAll("[data-cloud]")];
   const KEYS = "1234567890abcdefghijklmnopqrstuvwxyz";
-  let state = { labels: items.map(() => ""), classes: given, undo: [] };
   let current = 0;
 
   // A browser may forbid storage. The page then still works, but warns before it is left.
@@ -17,7 +16,10 @@
       onbeforeunload = () => state.undo.length > 0 || null;
     }
   };
-  state = withStorage((storage) => JSON.parse(storage.getItem(key))) ?? state;
+  // Labels are kept by each item's id, so they outlive a page that is written again.
+  const kept = withStorage((storage) => JSON.parse(storage.getItem(key))) ?? { labels: {}, classes: [] };
+  const labels = items.map(({ id }) => kept.labels[id] ?? "");
+  const state = { labels, classes: [...new Set([...given, ...kept.classes, ...labels.filter(Boolean)])], undo: kept.page === page ? kept.undo : [] };
 
   // `train` refuses two spellings of one class, so a name takes that of the class that it matches.
   const plain = (text) => text.normalize("NFKC").toLowerCase().split(/\s+/).join(" ").replace(/\.+$/, "");
@@ -44,7 +46,8 @@
 
   function update() {
     state.classes = state.classes.filter((label) => given.includes(label) || state.labels.includes(label));
-    withStorage((storage) => storage.setItem(key, JSON.stringify(state)));
+    items.forEach(({ id }, at) => (kept.labels[id] = state.labels[at]));
+    withStorage((storage) => storage.setItem(key, JSON.stringify({ ...state, labels: kept.labels, page })));
     const done = state.labels.filter(Boolean).length;
     byId("progress").textContent = `${done} of ${items.length} ${tiles.length ? "labelled" : "named"}`;
     byId("undo").disabled = !state.undo.length;
@@ -87,8 +90,8 @@
     if (!state.classes.length) byId("label").focus();
   }
 
-  // As utils/csv.py, a spreadsheet must not take a new name for a formula.
-  const asText = (label) => (!given.includes(label) && /^(?![-+]?[\d.]+$)[-+=@]/.test(label) ? `'${label}` : label);
+  // As utils/csv.py, a spreadsheet must not take a name for a formula.
+  const asText = (label) => (/^(?![-+]?[\d.]+$)[-+=@]/.test(label) ? `'${label}` : label);
   const quoted = (cell) => (/["\r\n]/.test(cell) || cell.includes(separator) ? `"${cell.replaceAll('"', '""')}"` : cell);
 
   function save() {
@@ -126,10 +129,20 @@
   if (tiles.length) {
     const field = byId("label");
     byId("accept").onclick = () => assign(guessed());
-    field.onchange = () => assign([[current, field.value]]);
+    // Only what was typed counts on leaving the field, as it also holds the model's guess.
+    let isTyped = false;
+    field.oninput = () => (isTyped = true);
+    field.onblur = () => {
+      if (isTyped) assign([[current, field.value]]);
+      isTyped = false;
+    };
     field.onkeydown = (event) => {
-      if (event.key === "Enter" && !event.isComposing) event.preventDefault(), labelAndGoOn(field.value);
-      if (event.key === "Escape") (field.value = shown(current)), select(current);
+      if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+      event.preventDefault();
+      event.stopPropagation();
+      isTyped = false;
+      if (event.key === "Enter") labelAndGoOn(field.value);
+      else select(current);
     };
   }
   update();
