@@ -1,5 +1,6 @@
 """The manual's Python examples run, and the flags that it names exist."""
 
+import csv
 import inspect
 import re
 import shlex
@@ -13,6 +14,7 @@ from trimesh import PointCloud
 import pointel
 from pointel import config
 from pointel.cli import app
+from pointel.data.synthetic import demo
 from pointel.models import with_architectures
 
 ROOT = Path(__file__).parents[1]
@@ -103,10 +105,24 @@ def test_links_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
 
 
-def test_the_readmes_examples(tmp_path, monkeypatch, cli):
-    """Offline and in moments: a toy model, and epochs for minutes."""
+def test_the_tutorial(tmp_path, monkeypatch, cli):
+    """With half of the meshes. The subfolders' names stand in for the reader's labels."""
     monkeypatch.chdir(tmp_path)
-    write_classes(tmp_path / "parts", 5)
+    monkeypatch.setattr(demo, "_OF_EACH_CLASS", 6)
+    monkeypatch.setattr(demo, "_CHAIRS", 0)
+    table = demo.write_demo_files(Path("pointel-demo")).shapes / "labels.csv"
+    for command in commands_in(ROOT / "docs/tutorial.md")[1:]:
+        assert cli(*shlex.split(command))[0] == 0, command
+        if command.startswith("suggest"):
+            table.write_text(re.sub(r"(?m)^(\w+)(/.*,)$", r"\1\2\1", table.read_text()))
+    rows = list(csv.DictReader(Path("library/unlabelled-predictions.csv").read_text().splitlines()))
+    assert len(rows) == 24 and sum(Path(r["file"]).parent.name == r["label"] for r in rows) >= 22
+
+
+def test_the_readmes_examples(tmp_path, monkeypatch, cli):
+    """Offline and in moments, with a toy model wherever a network is trained."""
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "parts", 12, "{kind}{seed}.npy")
     write_classes(tmp_path / "scans", 2, "{kind}{seed}.npy", first=20)
     for seed in range(6):
         points = cloud(seed=seed)
@@ -117,12 +133,16 @@ def test_the_readmes_examples(tmp_path, monkeypatch, cli):
     scan.write("scan.laz")
     text = (ROOT / "README.md").read_text()
     for command in commands_in(ROOT / "README.md"):
-        words = shlex.split(re.sub(r"--minutes \d+|--teacher views", "", command), comments=True)
-        words = ["run" if word == "views" else word for word in words]
-        if words[0] in ("train", "pretrain"):
+        words = shlex.split(command, comments=True)
+        if words[0] == "pretrain" or "segment" in words:
             words += flags(epochs=2, **TOY)
+        if words[0] == "export":  # test_builtin.py exports the default model, which is slow
+            words[1] = "encoder"
         assert cli(*words)[0] == 0, command
+        if words[0] == "suggest":
+            table = Path("parts/labels.csv")
+            table.write_text(re.sub(r"(?m)^([a-z]+)(\d+\.npy,)$", r"\1\2\1", table.read_text()))
     (example,) = re.findall(r"(?s)```python\n(.*?)```", text)
     names = {}
-    exec(example.replace('out="run", minutes=5', f"out='again', epochs=2, **{TOY}"), names)
+    exec(example.replace('out="run"', 'out="again"'), names)
     assert names["model"].classes == ["ball", "disc", "rod"]
