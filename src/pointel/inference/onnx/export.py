@@ -20,7 +20,7 @@ from pointel.utils.logging import first_line
 
 _BATCHES = 1, 3
 # Fractions of an output's norm. Rounding can move a point to a view's next pixel, or another facet.
-_TOLERANCE, _TOLERANCE_OF_CHOICES = 1e-3, 4e-2
+_TOLERANCE, _TOLERANCE_OF_VIEWS, _TOLERANCE_OF_FACETS = 1e-3, 2e-2, 4e-2
 
 
 class ExportInfo(TypedDict):
@@ -62,10 +62,10 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
     with torch.no_grad():
         expected = _side_by_side([each.numpy() for each in as_outputs(network(*tensors.values()))])
     difference = _difference(content, inputs, expected, decoder.masked_output if decoder else None)
-    chooses = model.config.image_model or any(
-        isinstance(part, DescriptorSegmenter) for part in network.modules()
-    )
-    if not difference <= (_TOLERANCE_OF_CHOICES if chooses else _TOLERANCE):
+    tolerance = _TOLERANCE_OF_VIEWS if model.config.image_model else _TOLERANCE
+    if any(isinstance(part, DescriptorSegmenter) for part in network.modules()):
+        tolerance = _TOLERANCE_OF_FACETS
+    if not difference <= tolerance:
         raise PointelError(
             f"{out}: was not written, as onnxruntime's output differs from pointel's by "
             f"{difference:.2%}; upgrade torch, onnxscript and onnxruntime, and try again"
