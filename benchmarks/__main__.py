@@ -7,6 +7,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or [
         "patching",
         "vipformer",
+        "runtime_peer",
         "p2p",
         "segmentation",
         "rates",

@@ -12,11 +12,14 @@ import torch
 from pointel.models.base import fastest_precision
 
 
-def in_turns(calls, shapes):
+def in_turns(calls, shapes, pause=0):
     """Each named call's milliseconds a shape."""
     times = {name: [] for name in calls}
     for _ in range(6):
         for name, call in calls.items():
+            if pause:
+                time.sleep(pause)
+                call()  # wakes its threads
             began = time.perf_counter()
             call()
             times[name].append(time.perf_counter() - began)

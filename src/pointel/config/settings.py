@@ -9,7 +9,7 @@ from pointel.config.base import Amount, Count, Fraction, Positive, Seed, Strict
 from pointel.config.model import Input, Objective, PartId, PointCount, Up, ViewGrid
 from pointel.errors import PointelError
 
-Precision = Literal["auto", "float32", "bfloat16", "int16"]
+Precision = Literal["auto", "float32", "bfloat16", "int16", "int8"]
 Perturbation = Literal["turned", "tumbled", "cropped", "noisy", "thinned"]
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # `python -m benchmarks.kernels` showed it to win. The kinds are torch's CPU capabilities.
 MEASURED = {
     "batchnorm": {"AVX2", "AVX512"},
+    "chain": {"AVX2", "AVX512"},
     "gelu": {"AVX2", "AVX512"},
     "gemm_int16": {"AVX2"},
     "mlp_maxpool": {"AVX2", "AVX512"},
@@ -96,6 +97,18 @@ def cpu_has_bfloat16() -> bool:
     except AttributeError as error:
         _notify("bfloat16 cannot be detected with this torch, so float32 is used", error)
         return False
+
+
+def cpu_packs() -> bool:
+    """Whether packed integer layers are the quickest inference here. AMX's bfloat16 is quicker."""
+    return not _cpu_has_amx() and dense("chain") is not None
+
+
+@cache
+def _cpu_has_amx() -> bool:
+    import torch
+
+    return getattr(torch.cpu, "_is_amx_tile_supported", bool)()
 
 
 @cache

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from pointel.config import Precision
 from pointel.kernels import dispatch
-from pointel.kernels.dense import int16
+from pointel.kernels.dense import int16, packed
 
 _PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
 
@@ -41,6 +41,7 @@ class Encoder(nn.Module, ABC):
     Attributes:
         num_features: the width of an embedding.
         precision: of its matrix products.
+        inference_precision: what "auto" is in evaluation on an x86 CPU, if its layers are packed.
         num_views: the forward passes that evaluation makes of a shape, where training makes one.
         pass_cost: the work of one such pass, as a multiple of a training pass's forward work.
         is_frozen: whether it has nothing to train, so that its features can be cached.
@@ -48,6 +49,7 @@ class Encoder(nn.Module, ABC):
 
     num_features: int
     precision: Precision = "auto"
+    inference_precision: Precision | None = None
     num_views = 1
     pass_cost = 1
     is_frozen = False
@@ -73,13 +75,18 @@ class Encoder(nn.Module, ABC):
         precision = self.precision_on(device := inputs.device.type)
         if precision == "bfloat16":
             return torch.autocast(device, torch.bfloat16)
+        if precision == "int8":
+            return packed.in_int8()
         return int16.enabled() if precision == "int16" else nullcontext()
 
     def precision_on(self, device_type: str) -> Precision:
         """`precision`, with "auto" resolved. An exported graph is always float32."""
         if torch.compiler.is_exporting():
             return "float32"
-        return fastest_precision(device_type) if self.precision == "auto" else self.precision
+        if self.precision != "auto":
+            return self.precision
+        is_packed = device_type == "cpu" and not self.training and dispatch.cpu_packs()
+        return (is_packed and self.inference_precision) or fastest_precision(device_type)
 
 
 class ViewEncoder(Encoder):

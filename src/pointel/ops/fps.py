@@ -27,7 +27,7 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
     """
     points = checked_points(points, count=count).detach()
     if torch.compiler.is_exporting():
-        return torch.cat([traced_farthest_points()(one, count) for one in points.split(1)])
+        return traced_farthest_points()(points, count)
     kernels = dispatch.geometry(points)
     if kernels and points.shape[1] <= kernels.MOST_TO_SAMPLE:
         return kernels.farthest_points(points, count)
@@ -46,11 +46,11 @@ def plain_farthest_points(points: Tensor, count: int) -> Tensor:
 
 @cache
 def traced_farthest_points() -> Any:
-    """One cloud's whole loop as one operator, so that an exported graph does not unroll it."""
+    """The whole loop as one operator, so that an exported graph does not unroll it."""
     name = "pointel::farthest_points"
     torch.library.define(name, "(Tensor points, int count) -> Tensor")
     torch.library.impl(name, "default", plain_farthest_points)
     torch.library.register_fake(
-        name, lambda points, count: points.new_empty(len(points), count, dtype=torch.long)
+        name, lambda points, count: points.new_empty(points.shape[0], count, dtype=torch.long)
     )
     return torch.ops.pointel.farthest_points.default

@@ -51,12 +51,13 @@ def plain_nearest(
         own, others = some.square().sum(-1, keepdim=True), points.square().sum(-1)[:, None]
         return (some @ points.mT).mul_(-2).add_(own).add_(others)
 
-    at_once = max(1, _PAIRS_AT_ONCE // max(1, points.shape[0] * points.shape[1]))
+    clouds = 1 if torch.compiler.is_exporting() else len(points)  # a traced batch has no size
+    at_once = max(1, _PAIRS_AT_ONCE // max(1, clouds * points.shape[1]))
     found = [measure(some).topk(k, largest=False) for some in queries.split(at_once, 1)]
     return torch.cat([f.values for f in found], 1), torch.cat([f.indices for f in found], 1)
 
 
 def squared_distance(a: Tensor, b: Tensor) -> Tensor:
     """Between points [..., 3] that broadcast, summed in the kernels' order to round as they do."""
-    x, y, z = ((a[..., axis] - b[..., axis]).square() for axis in range(3))
-    return x + y + z
+    x, y, z = (a[..., axis] - b[..., axis] for axis in range(3))
+    return x * x + y * y + z * z

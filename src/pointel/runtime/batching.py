@@ -20,6 +20,7 @@ from pointel.runtime.threads import sharing_cpus
 from pointel.utils.allocator import keeping_freed_memory
 from pointel.utils.arrays import in_blocks
 from pointel.utils.logging import progress_bar
+from pointel.utils.modules import layers_within
 from pointel.utils.tensors import to_device
 
 _SHAPES_IN_JOB = 256
@@ -32,7 +33,8 @@ _mode_lock = threading.Lock()
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode, then each submodule's own mode again."""
     with _mode_lock:
-        training = [part for part in module.modules() if part.training or part in _evaluating]
+        parts = {module, *layers_within(module)}
+        training = [part for part in parts if part.training or part in _evaluating]
         _evaluating.update(training)
         for part in training:
             part.training = False

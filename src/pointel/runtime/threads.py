@@ -56,35 +56,57 @@ class _Load:
         return self._cpus
 
 
-def _watch(load: _Load, threads: int, done: threading.Event) -> None:
-    free_cpus, is_holding = len(os.sched_getaffinity(0)) - threads, False
-    while not done.is_set():
-        is_contended = load.measure() > free_cpus + _TOLERATED_CPUS
-        if is_contended and not is_holding:
-            libgomp.start_team(libgomp.Member(lambda _: None), None, max(free_cpus, 0) + 2, 0)
-        elif is_holding and not is_contended:
-            libgomp.end_team()
-        is_holding = is_contended
-        done.wait(_WINDOW_SECONDS)
-    libgomp.end_team()
+class _Watcher:
+    """Its thread outlives a call by one window, as starting it takes as long as a small shape."""
+
+    def __init__(self, load: _Load) -> None:
+        self._load = load
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock, self._threads, self._is_running = threading.Lock(), 0, False
+
+    def set_threads(self, threads: int) -> None:
+        """How many are now at work for pointel; 0 between calls."""
+        with self._lock:
+            self._threads = threads
+            if threads and not self._is_running:
+                threading.Thread(target=self._watch, name="pointel-load", daemon=True).start()
+                self._is_running = True
+
+    def _watch(self) -> None:
+        is_holding = False
+        while True:
+            with self._lock:
+                threads = self._threads
+                if not threads:
+                    self._is_running = False
+                    break
+            free_cpus = len(os.sched_getaffinity(0)) - threads
+            is_contended = self._load.measure() > free_cpus + _TOLERATED_CPUS
+            if is_contended and not is_holding:
+                libgomp.start_team(libgomp.Member(lambda _: None), None, max(free_cpus, 0) + 2, 0)
+            elif is_holding and not is_contended:
+                libgomp.end_team()
+            is_holding = is_contended
+            time.sleep(_WINDOW_SECONDS)
+        libgomp.end_team()
 
 
-_load = None
+_watcher = None
 with suppress(OSError, AttributeError):  # only Linux has these counts
-    _load = _Load()  # from now on, so that even a first short call knows the load
+    _watcher = _Watcher(_Load())  # from now on, so that even a first short call knows the load
 
 
 @SharedContext
 @contextmanager
 def sharing_cpus() -> Iterator[None]:
-    if not (_load and libgomp.can_end_team and (threads := torch.get_num_threads()) > 1):
+    if not (_watcher and libgomp.can_end_team and (threads := torch.get_num_threads()) > 1):
         yield
         return
-    done = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(_load, threads, done), daemon=True)
-    watcher.start()
+    _watcher.set_threads(threads)
     try:
         yield
     finally:
-        done.set()
-        watcher.join()
+        _watcher.set_threads(0)

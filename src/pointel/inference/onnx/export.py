@@ -14,6 +14,9 @@ from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.base import Encoder
 from pointel.models.builtin.parts.segmenter import DescriptorSegmenter
+from pointel.models.fused import FusedBlock, FusedPatchEmbedding, FusedPointBranch
+from pointel.models.heads import Segmenter
+from pointel.models.vipformer.encoder import PointBranch
 from pointel.tasks.decoder import Decoder
 from pointel.utils.fs import replacing
 from pointel.utils.logging import first_line
@@ -45,6 +48,12 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
     for module in network.modules():
         if isinstance(module, Encoder):
             module.precision = "float32"
+        if isinstance(module, FusedPointBranch | FusedBlock | FusedPatchEmbedding):
+            module.is_exported_fused = module.may_skip_layers()
+    # Only ViPFormer's shapes are small enough to gain from sharing a batch.
+    in_batches = isinstance(model.network.encoder, PointBranch) and not isinstance(
+        network, Segmenter
+    )
     inputs = {"points": _examples(model)} | (
         decoder.export_inputs(sum(_BATCHES)) if decoder else {}
     )
@@ -52,7 +61,7 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
     network = decoder.exported(network) if decoder else network
     tensors = {name: torch.from_numpy(values) for name, values in inputs.items()}
     try:
-        graph = batched_graph(network, tensors, outputs)
+        graph = batched_graph(network, tensors, outputs, in_batches)
     except torch.onnx.OnnxExporterError as error:
         cause = first_line(error.__cause__ or error)
         raise PointelError(f"{model.config.model}: torch cannot export it ({cause})") from None

@@ -7,9 +7,12 @@ import math
 
 import numpy as np
 
+from pointel.kernels import LENGTH
 from pointel.kernels.cpu.gemm_int16 import (
+    NO_FLOOR,
     ROWS_AT_ONCE,
     Matrix,
+    Packed,
     below,
     multiply,
     pack_column_panels,
@@ -18,14 +21,19 @@ from pointel.kernels.cpu.gemm_int16 import (
     space,
 )
 from pointel.kernels.cpu.openmp import Plan, launcher
+from pointel.kernels.cpu.pmaddwd import store_halves
 from pointel.kernels.cpu.simd import (
     LANES,
+    ROUNDER,
     exp2,
     fill,
     greatest,
-    if_greater,
+    helper,
+    inlined,
     kernel,
     load,
+    load_one,
+    maximum,
     store,
     total,
 )
@@ -35,36 +43,49 @@ Shape = tuple[int, int, int]  # queries, keys, width
 _LOG2_E = 1 / math.log(2)
 
 
-@kernel
+@helper
 def _head(heads: Heads, item: int) -> Matrix:
     values, count, by_shape, by_head, by_token = heads
     return values, item // count * by_shape + item % count * by_head, by_token
 
 
-@kernel
+@helper
 def _scratch(size: int, stride: int) -> Matrix:
     return np.zeros(size, np.float32), 0 * stride, stride  # a literal 0 is a type of its own
 
 
-@kernel
-def _softmax(scores: Matrix, rows: int, keys: int, scale: float) -> None:
-    values, at, stride = scores
-    factor = fill(scale * _LOG2_E)
-    for row in range(at, at + rows * stride, stride):
-        high, sums = load(values, row), fill(0)
-        for c in range(row + LANES, row + keys, LANES):
-            high = if_greater(load(values, c), high, load(values, c), high)
-        high = fill(greatest(high))
-        for c in range(row, row + keys, LANES):
+@inlined
+def _softmax(scores: Matrix, rows: int, keys: int, scale: float, keeps: bool, left: Packed) -> None:
+    """Packs the weights, and if they are kept, also writes them over the scores.
+
+    What lies past the keys in a row's last vector gets no weight.
+    """
+    (values, at, stride), (pairs, scales) = scores, left
+    factor, half = fill(scale * _LOG2_E), (keys + 1) >> 1
+    for row in range(rows):
+        line = at + row * stride
+        for c in range(line + keys, line + stride):
+            values[c] = -np.inf
+        high = load(values, line)
+        for c in range(line + LANES, line + keys, LANES):
+            high = maximum(load(values, c), high)
+        scales[row] = greatest(high)
+    for row in range(rows):
+        line, high = at + row * stride, load_one(scales, row)
+        sums = squares = fill(0)
+        for c in range(line, line + keys, LANES):
             weight = exp2((load(values, c) - high) * factor)
-            sums += weight
+            sums, squares = sums + weight, squares + weight * weight
             store(values, c, weight)
-        inverse_sum = fill(np.float32(1) / total(sums))
-        for c in range(row, row + keys, LANES):
-            store(values, c, load(values, c) * inverse_sum)
+        step, share = np.sqrt(total(squares)) * np.float32(1 / LENGTH), np.float32(1) / total(sums)
+        scales[row], in_steps = step * share, fill(np.float32(1) / step)
+        for c in range(0, keys, LANES):
+            store_halves(pairs, row * half + (c >> 1), load(values, line + c) * in_steps + ROUNDER)
+        for c in range(line, line + keys * keeps, LANES):
+            store(values, c, load(values, c) * share)
 
 
-@kernel
+@helper
 def _through_softmax(
     gradient: np.ndarray, weights: Matrix, rows: int, keys: int, scale: float
 ) -> None:
@@ -78,15 +99,16 @@ def _through_softmax(
             store(gradient, c, (load(gradient, c) - mean) * load(values, at + c) * scale)
 
 
-@kernel
+@helper
 def _forward(
     _: int, start: int, stop: int, arrays: tuple[Heads, ...], shape: Shape, scale: float
 ) -> None:
-    """The weights are kept, unless their array is empty."""
+    """The weights are kept, unless their array is empty. Then any number of keys will do."""
     (query, key, value, out, weights), (queries, keys, width) = arrays, shape
     keys_by, values_by = space(keys, width), space(width, keys)
-    left, by_rows = space(ROWS_AT_ONCE, max(keys, width)), np.bool_(False)
-    zero, spare = _scratch(max(keys, width), 0), _scratch(ROWS_AT_ONCE * keys, keys)
+    padded, by_rows = keys + -keys % LANES, np.bool_(False)
+    left, zero = space(ROWS_AT_ONCE, max(padded, width)), _scratch(max(padded, width), 0)
+    spare = _scratch(ROWS_AT_ONCE * padded, padded)
     for item in range(start, stop):
         pack_row_panels(_head(key, item), keys, width, keys_by)
         pack_column_panels(_head(value, item), width, keys, values_by)
@@ -94,14 +116,13 @@ def _forward(
             rows = min(ROWS_AT_ONCE, queries - first)
             scores = below(_head(weights, item), first) if len(weights[0]) else spare
             pack_rows(below(_head(query, item), first), rows, width, left)
-            multiply(left, by_rows, keys_by, (rows, keys, width), zero, scores)
-            _softmax(scores, rows, keys, scale)
-            pack_rows(scores, rows, keys, left)
+            multiply(left, by_rows, keys_by, (rows, keys, width), zero, NO_FLOOR, scores)
+            _softmax(scores, rows, keys, scale, len(weights[0]) > 0, left)
             mixed = below(_head(out, item), first)
-            multiply(left, by_rows, values_by, (rows, width, keys), zero, mixed)
+            multiply(left, by_rows, values_by, (rows, width, keys), zero, NO_FLOOR, mixed)
 
 
-@kernel
+@helper
 def _backward(
     _: int, start: int, stop: int, arrays: tuple[Heads, ...], shape: Shape, scale: float
 ) -> None:
@@ -119,17 +140,16 @@ def _backward(
             asked, kept = below(_head(query, item), first), below(_head(weights, item), first)
             given, result = below(_head(gradient, item), first), below(_head(to_query, item), first)
             pack_rows(given, rows, width, left)
-            multiply(left, by_rows, values_by, (rows, keys, width), zero, to_scores)
+            multiply(left, by_rows, values_by, (rows, keys, width), zero, NO_FLOOR, to_scores)
             _through_softmax(to_scores[0], kept, rows, keys, scale)
             pack_rows(to_scores, rows, keys, left)
-            multiply(left, by_rows, keys_by, (rows, width, keys), zero, result)
+            multiply(left, by_rows, keys_by, (rows, width, keys), zero, NO_FLOOR, result)
             for a, b, sums in (to_scores, asked, to_key), (kept, given, to_value):
                 pack_column_panels(a, keys, rows, panels)
                 pack_column_panels(b, width, rows, right)
                 out = _head(sums, item)
-                multiply(
-                    panels, not by_rows, right, (keys, width, rows), out if first else zero, out
-                )
+                base = out if first else zero
+                multiply(panels, not by_rows, right, (keys, width, rows), base, NO_FLOOR, out)
 
 
 _each_forward = launcher(_forward)

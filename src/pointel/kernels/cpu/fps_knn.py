@@ -9,15 +9,15 @@ import numpy as np
 
 from pointel.kernels.cpu import fps_buckets
 from pointel.kernels.cpu.distances import FAR, by_axis, farthest, measure, measure_by_products
-from pointel.kernels.cpu.simd import kernel
+from pointel.kernels.cpu.simd import helper, kernel
 
 
-@kernel
+@helper
 def _column_count(count: int, k: int) -> int:
     return (int((count * max(k, 16)) ** 0.5) + 63) // 64 * 64
 
 
-@kernel
+@helper
 def _bound(lowest: np.ndarray, k: int) -> np.int32:
     """A distance that about k columns, and at least k, reach down to."""
     below, bound = -1, int(FAR)
@@ -35,7 +35,7 @@ def _bound(lowest: np.ndarray, k: int) -> np.int32:
     return np.int32(bound)
 
 
-@kernel
+@helper
 def _select(bits: np.ndarray, lowest: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
     """Write the rows of the smallest distances, nearest first. `bits` is padded with FAR."""
     k, width = len(rows), len(lowest)
@@ -67,7 +67,7 @@ def _select(bits: np.ndarray, lowest: np.ndarray, keys: np.ndarray, rows: np.nda
             rows[rank] = keys[i] & 0xFFFFFFFF
 
 
-@kernel
+@helper
 def _keep_smallest(keys: np.ndarray, count: int, k: int) -> int:
     for i in range(1, count):
         key, at = keys[i], min(i, k)
@@ -78,7 +78,7 @@ def _keep_smallest(keys: np.ndarray, count: int, k: int) -> int:
     return k
 
 
-@kernel
+@helper
 def _scratch(count: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     width = _column_count(count, k)
     padded = (count + width - 1) // width * width

@@ -12,16 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from pointel.kernels import LENGTH
 from pointel.kernels.cpu.openmp import Plan, launcher
 from pointel.kernels.cpu.pmaddwd import add_products, as_floats, paired, store_halves
 from pointel.kernels.cpu.simd import (
     LANES,
     ROUNDER,
     fill,
+    helper,
     inlined,
     kernel,
     load,
     load_one,
+    maximum,
     store,
     total,
 )
@@ -31,68 +34,69 @@ Packed = tuple[np.ndarray, np.ndarray]
 
 ROWS_AT_ONCE = 64  # packed, they stay in the cache while every panel passes
 DEPTH_AT_ONCE = 256  # of a sum over rows
-_LENGTH = 32_000
-_TINY = 1e-32  # covers the squares that underflow
+NO_FLOOR = -np.inf
+TINY = 1e-32  # covers the squares that underflow
 
 
-@kernel
+@helper
 def _matrix(array: np.ndarray, row: int, column: int) -> Matrix:
     return array.reshape(-1), row * array.shape[1] + column, array.shape[1]
 
 
-@kernel
+@helper
 def below(matrix: Matrix, row: int) -> Matrix:
     return matrix[0], matrix[1] + row * matrix[2], matrix[2]
 
 
-@kernel
+@helper
 def space(vectors: int, depth: int) -> Packed:
     """Room to pack into, aligned to cache lines."""
     vectors += -vectors % LANES
-    pairs = np.empty(vectors * ((depth + 1) // 2) + LANES, np.float32)
+    pairs = np.empty(vectors * ((depth + 1) // 2) + 2 * LANES, np.float32)
     return pairs[-(np.int64(pairs.ctypes.data) // 4) % LANES :], np.empty(vectors, np.float32)
 
 
-@kernel
+@helper
 def pack_rows(matrix: Matrix, count: int, depth: int, packed: Packed) -> None:
-    (values, at, stride), (pairs, scales) = matrix, packed
+    """Rows are read in whole vectors, so zeros must follow those that end within one."""
+    (values, at, stride), (pairs, scales), half = matrix, packed, (depth + 1) >> 1
     for row in range(count):
-        squares = fill(_TINY)
+        squares = fill(TINY)
         for c in range(0, depth, LANES):
             value = load(values, at + row * stride + c)
             squares += value * value
-        scales[row] = np.sqrt(total(squares)) * np.float32(1 / _LENGTH)
+        scales[row] = np.sqrt(total(squares)) * np.float32(1 / LENGTH)
     for row in range(count):
         factor = fill(np.float32(1) / scales[row])
         for c in range(0, depth, LANES):
             value = load(values, at + row * stride + c) * factor + ROUNDER
-            store_halves(pairs, (row * depth + c) >> 1, value)
+            store_halves(pairs, row * half + (c >> 1), value)
 
 
-@kernel
+@helper
 def pack_row_panels(matrix: Matrix, count: int, depth: int, packed: Packed) -> None:
     pairs, scales = packed
     half, lines = depth // 2, space(LANES, depth)[0]
     for first in range(0, count, LANES):
-        pack_rows(below(matrix, first), LANES, depth, (lines, scales[first:]))
+        pack_rows(below(matrix, first), min(LANES, count - first), depth, (lines, scales[first:]))
         for pair in range(half):
             for lane in range(LANES):
                 to = np.uint64(first * half + pair * LANES + lane)
                 pairs[to] = lines[np.uint64(lane * half + pair)]
 
 
-@kernel
+@helper
 def pack_column_panels(matrix: Matrix, count: int, depth: int, packed: Packed) -> None:
     """Both passes go along the rows, as a column's strides would collide in the cache."""
     (values, at, stride), (pairs, scales) = matrix, packed
     half, factors = (depth + 1) // 2, np.empty(count, np.float32)
-    factors[:] = _TINY
+    factors[:] = TINY
     for row in range(depth):
         for c in range(0, count, LANES):
             value = load(values, at + row * stride + c)
             store(factors, c, load(factors, c) + value * value)
     for column in range(count):
-        scales[column] = np.sqrt(factors[column]) * np.float32(1 / _LENGTH)
+        scales[column] = np.sqrt(factors[column]) * np.float32(1 / LENGTH)
         factors[column] = np.float32(1) / scales[column]
     for pair in range(half):
         line, has_second = at + 2 * pair * stride, 2 * pair + 1 < depth
@@ -115,38 +119,56 @@ def _tile(left: np.ndarray, at: int, row: int, step: int, right: Any, panel: int
     return a, b, c, d
 
 
-@kernel
+@inlined
+def store_tile(
+    sums: Any,
+    row_scales: np.ndarray,
+    column_scales: np.ndarray,
+    row: int,
+    rows: int,
+    column: int,
+    base: Matrix,
+    floor: float,
+    out: Matrix,
+) -> None:
+    """Four rows of int32 sums, scaled back and added to `base`."""
+    (bases, base_at, base_stride), (outs, out_at, out_stride) = base, out
+    scale = load(column_scales, column)
+    for i in range(4):
+        if row + i < rows:
+            value = as_floats(sums[i]) * (scale * load_one(row_scales, row + i))
+            value += load(bases, base_at + (row + i) * base_stride + column)
+            store(outs, out_at + (row + i) * out_stride + column, maximum(fill(floor), value))
+
+
+@helper
 def multiply(
     left: Packed,
     in_panels: Any,
     right: Packed,
     shape: tuple[int, int, int],
     base: Matrix,
+    floor: float,
     out: Matrix,
 ) -> None:
-    """out = base + left x right, for (rows, columns, depth). `right` is in panels.
+    """out = max(floor, base + left x right), for (rows, columns, depth). `right` is in panels.
 
     Give `in_panels` as `np.bool_`: Numba would compile anew for each literal.
     """
     (lefts, left_scales), (rights, right_scales), (rows, columns, depth) = left, right, shape
-    (bases, base_at, base_stride), (outs, out_at, out_stride) = base, out
     half = (depth + 1) // 2
+    apart, step = (1, LANES) if in_panels else (half, 1)
     for column in range(0, columns, LANES):
-        scale = load(right_scales, column)
         for row in range(0, rows, 4):
             if in_panels:
                 at = (row & -LANES) * half + (row & (LANES - 1))
-                sums = _tile(lefts, at, 1, LANES, rights, column * half, half)
+                sums = _tile(lefts, at, apart, step, rights, column * half, half)
             else:
-                sums = _tile(lefts, row * half, half, 1, rights, column * half, half)
-            for i in range(4):
-                if row + i < rows:
-                    value = as_floats(sums[i]) * (scale * load_one(left_scales, row + i))
-                    value += load(bases, base_at + (row + i) * base_stride + column)
-                    store(outs, out_at + (row + i) * out_stride + column, value)
+                sums = _tile(lefts, row * half, apart, step, rights, column * half, half)
+            store_tile(sums, left_scales, right_scales, row, rows, column, base, floor, out)
 
 
-@kernel
+@helper
 def _linear(
     _: int,
     start: int,
@@ -173,10 +195,18 @@ def _linear(
     for first in range(top, bottom, ROWS_AT_ONCE):
         shape = min(ROWS_AT_ONCE, bottom - first), columns, depth
         pack_rows(_matrix(x, first, 0), shape[0], depth, left)
-        multiply(left, np.bool_(False), right, shape, (bias, at, 0 * at), _matrix(out, first, at))
+        multiply(
+            left,
+            np.bool_(False),
+            right,
+            shape,
+            (bias, at, 0 * at),
+            NO_FLOOR,
+            _matrix(out, first, at),
+        )
 
 
-@kernel
+@helper
 def _outer(
     shard: int, start: int, stop: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -187,7 +217,7 @@ def _outer(
         count = min(DEPTH_AT_ONCE, len(a) - first)
         pack_column_panels(_matrix(a, first, 0), rows, count, left)
         pack_column_panels(_matrix(b, first, 0), columns, count, right)
-        multiply(left, np.bool_(True), right, (rows, columns, count), out, out)
+        multiply(left, np.bool_(True), right, (rows, columns, count), out, NO_FLOOR, out)
 
 
 _each_linear = launcher(_linear)

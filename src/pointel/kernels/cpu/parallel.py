@@ -5,8 +5,10 @@ fight them for the cores. Kernels therefore run on torch's own team where it can
 """
 
 import ctypes
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import torch
@@ -46,10 +48,19 @@ def parallel_for(work: Callable[[int, slice], None], count: int) -> None:
     elif libgomp.start_team:
         libgomp.start_team(libgomp.Member(member), None, torch.get_num_threads(), 0)
     else:
-        with ThreadPoolExecutor(shards) as pool:
-            list(pool.map(member, range(shards)))
+        others = [_pool(os.getpid()).submit(member) for _ in range(shards - 1)]
+        member()
+        for other in others:
+            if not other.cancel():  # one that has not begun would find nothing left to do
+                other.result()
     if failures:
         raise failures[0]
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """For a torch without GNU OpenMP, as on Windows. A forked child needs threads of its own."""
+    return ThreadPoolExecutor(os.cpu_count(), "pointel-kernel")
 
 
 def on_team(kernel: Callable[..., None], count: int, *arguments: object) -> None:

@@ -18,8 +18,11 @@ from pointel.kernels.cpu.jit import cached_kernel
 
 ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest integer in the low bits
 kernel = cached_kernel()
-# Without reference counts, which would cost more than the arithmetic.
-inlined = njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+# Only other kernels can call these two kinds. Wrappers for Python would double the time to compile.
+_WITHIN: Any = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+helper = njit(**_WITHIN)
+# Without reference counts, which would cost more than the arithmetic. So it may return no array.
+inlined = njit(**_WITHIN | {"forceinline": True, "_nrt": False})
 intrinsic: Any = extending.intrinsic
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -109,6 +112,16 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """`b` where either is NaN."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return VECTOR(VECTOR, VECTOR), build
+
+
+@intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c on single float32 numbers, rounded once where the CPU can."""
 
@@ -165,6 +178,17 @@ def exp2(x: Any) -> Any:
     part = x - (whole - (ROUNDER + 127))
     power = (1.3276472e-3 * part + 9.6755413e-3) * part + 5.5507133e-2
     return (((power * part + 0.24022120) * part + 0.69314697) * part + 1) * _as_exponent(whole)
+
+
+@inlined
+def normal_cdf(x: Any) -> Any:
+    """With the density. The tail is formula 26.2.17 of Abramowitz and Stegun."""
+    zero = fill(0)
+    density = 0.3989422804 * exp2(-0.7213475204 * x * x)
+    t = 1 / (1 + 0.2316419 * maximum(x, zero - x))
+    series = ((1.330274429 * t - 1.821255978) * t + 1.781477937) * t - 0.356563782
+    tail = (series * t + 0.319381530) * t * density
+    return if_greater(x, zero, 1 - tail, tail), density
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

@@ -9,10 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from pointel.kernels.cpu.simd import LANES, fill, inlined, kernel, load, load_one, prefetch, store
+from pointel.kernels.cpu.simd import (
+    LANES,
+    fill,
+    helper,
+    inlined,
+    kernel,
+    load,
+    load_one,
+    maximum,
+    prefetch,
+    store,
+)
+
+# An output is max(floor, its sum + shift [D] + skip [P, D]). The skip may be empty.
+Finish = tuple[np.ndarray, np.ndarray, float]
 
 _ROWS = 6  # of a product at once: their sums fill 12 of AVX2's 16 registers
-_BLOCK = 96  # tiles
+_BLOCK = 192  # tiles
 
 
 # The transforms evaluate polynomials at 0, +-A, +-B and infinity. These two round several times
@@ -100,13 +114,13 @@ def _product(
     return s0, s1, s2, s3, s4, s5
 
 
-@kernel
+@helper
 def _planes(rows: int, width: int) -> np.ndarray:
     """36 matrices. The spare vector keeps them out of each other's cache sets."""
     return np.zeros((36, (rows * width // LANES | 1) * LANES), np.float32)
 
 
-@kernel
+@helper
 def _transform_inputs(
     x: np.ndarray, rows: np.ndarray, line: int, tiles: np.ndarray, out: np.ndarray, half: np.ndarray
 ) -> None:
@@ -133,7 +147,7 @@ def _transform_inputs(
                 )
 
 
-@kernel
+@helper
 def _transform_filters(panel: np.ndarray, out: np.ndarray, half: np.ndarray) -> None:
     plane = out.shape[1]
     for c in range(len(panel)):
@@ -147,7 +161,7 @@ def _transform_filters(panel: np.ndarray, out: np.ndarray, half: np.ndarray) -> 
             _from_filter(out, j * plane + c * LANES, 6 * plane, g0, g1, g2)
 
 
-@kernel
+@helper
 def _multiply(inputs: np.ndarray, filters: np.ndarray, out: np.ndarray, count: int, c: int) -> None:
     for p in range(36):
         for t in range(0, count, _ROWS):
@@ -157,7 +171,7 @@ def _multiply(inputs: np.ndarray, filters: np.ndarray, out: np.ndarray, count: i
                 store(out, p * out.shape[1] + (t + i) * LANES, sums[i])
 
 
-@kernel
+@helper
 def _write_outputs(
     products: np.ndarray,
     rows: np.ndarray,
@@ -166,13 +180,18 @@ def _write_outputs(
     y: np.ndarray,
     channel: int,
     half: np.ndarray,
+    finish: Finish,
 ) -> None:
-    plane = products.shape[1]
+    plane, (shifts, skip, floor) = products.shape[1], finish
+    shift, adds = load(shifts, channel), len(skip) > 0
     for t in range(len(tiles)):
         ahead = tiles[min(t + 3, len(tiles) - 1)]
         for i in range(1, 5):
             for j in range(1, 5):
-                prefetch(y, rows[np.uint64(ahead + i * line + j)] * y.shape[1] + channel)
+                at = rows[np.uint64(ahead + i * line + j)] * y.shape[1] + channel
+                prefetch(y, at)
+                if adds:
+                    prefetch(skip, at)
         for j in range(6):
             column = _to_output(_six(products, j * plane + t * LANES, 6 * plane))
             for i in range(4):
@@ -182,10 +201,11 @@ def _write_outputs(
             for j in range(4):
                 row = rows[np.uint64(tiles[t] + (i + 1) * line + j + 1)]
                 if row >= 0:
-                    store(y, row * y.shape[1] + channel, pixels[j])
+                    at, value = row * y.shape[1] + channel, pixels[j] + shift
+                    store(y, at, maximum(fill(floor), value + load(skip, at) if adds else value))
 
 
-@kernel
+@helper
 def _add_weight_gradient(
     inputs: np.ndarray,
     other: np.ndarray,
@@ -238,6 +258,7 @@ def convolve(
     line: int,
     tiles: np.ndarray,
     y: np.ndarray,
+    finish: Finish,
     other: np.ndarray,
     to_filters: np.ndarray,
 ) -> None:
@@ -260,7 +281,7 @@ def convolve(
             channel = p * LANES
             _transform_filters(panels[p], filters, half)
             _multiply(inputs, filters, products, len(some), width)
-            _write_outputs(products, rows, line, some, y, channel, half)
+            _write_outputs(products, rows, line, some, y, channel, half, finish)
             if len(to_filters):
                 _add_weight_gradient(
                     inputs, other, rows, line, some, channel, products, half, to_filters[p], width

@@ -1,5 +1,6 @@
 """Scaled dot-product attention, in the quickest form for the device and precision."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pointel.kernels.cpu.parallel import on_team
 from pointel.kernels.dense import int16
 
 _MOST_KEYS_UNFUSED = 2048  # beyond it the attention weights take too much memory
+_NO_WEIGHTS = np.empty(0, np.float32), 1, 0, 0, 0
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float = 0) -> Tensor:
@@ -26,6 +28,32 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: flo
     if torch.is_grad_enabled() and any(part.requires_grad for part in parts):
         return _Attention.apply(*parts, scale)
     return _forward(parts, scale, False)[0]
+
+
+def attend_to_self(qkv: np.ndarray, shapes: int, heads: int, scale: float) -> np.ndarray:
+    """For packed layers: each token's query, key and value [B x T, 3 dim] -> [B x T, dim]."""
+    tokens, dim, flat = len(qkv) // shapes, qkv.shape[1] // 3, qkv.reshape(-1)
+    out, width = np.empty((len(qkv), dim), np.float32), dim // heads
+    parts = [(flat[at * dim :], heads, 3 * tokens * dim, width, 3 * dim) for at in range(3)]
+    arrays = *parts, (out.reshape(-1), heads, tokens * dim, width, dim), _NO_WEIGHTS
+    kernel = dispatch.module("attention").forward
+    on_team(kernel, shapes * heads, arrays, (tokens, tokens, width), float(scale))
+    return out
+
+
+def attend_to_shared(queries: np.ndarray, context: np.ndarray, scale: float) -> np.ndarray:
+    """The same for queries [B x T, heads x F], where all heads read one context [B, N, F]."""
+    (shapes, keys, width), out = context.shape, np.empty_like(queries)
+    count = queries.size // (shapes * width)
+    parts = math.gcd(count, math.ceil(torch.get_num_threads() / shapes))
+    asked, mixed = (
+        (each.reshape(-1), parts, count * width, count // parts * width, width)
+        for each in (queries, out)
+    )
+    shared = context.reshape(-1), parts, keys * width, 0, width
+    arrays, shape = (asked, shared, shared, mixed, _NO_WEIGHTS), (count // parts, keys, width)
+    on_team(dispatch.module("attention").forward, shapes * parts, arrays, shape, float(scale))
+    return out
 
 
 def _is_quicker_unfused(query: Tensor, key: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""3 x 3 convolution with zero padding on the CPU, of whole images or of some of their pixels."""
+"""Convolution with zero padding on the CPU, of whole images or of some of their pixels."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pointel.kernels import LANES, dispatch
+from pointel.kernels import LANES, RELU, dispatch
 from pointel.kernels.cpu.parallel import as_array, parallel_for, shard_count
+from pointel.kernels.dense.packed import Chain, Linear
 
 
 class Pixels(NamedTuple):
@@ -55,9 +56,37 @@ def _every_pixel(*shape: int) -> Pixels:
     return Pixels.of(rows.view(shape), len(rows))
 
 
-def _run(
-    x: Tensor, weight: np.ndarray, pixels: Pixels, other: Tensor | None = None
-) -> tuple[Tensor, np.ndarray]:
+class PackedConvolution:
+    """For inference: a square convolution that is padded by half its side, then a shift."""
+
+    def __init__(self, weight: Tensor, shift: Tensor, stride: int, rectifies: bool) -> None:
+        self._side, self._stride, self._shift = weight.shape[2], stride, shift
+        self._rectifies, self._filters = rectifies, None
+        if (self._side, stride, weight.shape[1] % LANES) == (3, 1, 0):
+            self._filters = _panels(weight.numpy())
+        else:
+            rows = weight.permute(0, 2, 3, 1).flatten(1)
+            self._chain = Chain(Linear(rows, shift, RELU * rectifies))
+
+    def __call__(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
+        """[B, C, H, W] -> channels-last. A ReLU follows if it rectifies, or once `skip` is added."""
+        x = images.permute(0, 2, 3, 1).contiguous()
+        skip = None if skip is None else skip.permute(0, 2, 3, 1).contiguous()
+        if self._filters is None:
+            out = torch.from_numpy(self._chain.over_windows(x.numpy(), self._side, self._stride))
+            return (out if skip is None else out.add_(skip).relu_()).permute(0, 3, 1, 2)
+        skip = None if skip is None else skip.flatten(0, 2)
+        out = self.of_rows(x.flatten(0, 2), _every_pixel(*x.shape[:3]), skip)
+        return out.view(*x.shape[:3], -1).permute(0, 3, 1, 2)
+
+    def of_rows(self, x: Tensor, pixels: Pixels, skip: Tensor | None) -> Tensor:
+        """As `convolve_rows`, for a side of 3 and a stride of 1."""
+        assert self._filters is not None
+        floor = 0 if self._rectifies or skip is not None else -np.inf
+        return _run(x, self._filters, pixels, None, self._shift, skip, floor)[0]
+
+
+def _panels(weight: np.ndarray) -> np.ndarray:
     kernels, (outputs, inputs) = dispatch.module("winograd"), weight.shape[:2]
     panels = np.empty((outputs // LANES, inputs, 3, 3, LANES), np.float32)
 
@@ -65,16 +94,34 @@ def _run(
         kernels.pack(weight[some.start * LANES : some.stop * LANES], panels[some])
 
     parallel_for(pack, len(panels))
-    y = x.new_empty(len(x), outputs)
+    return panels
+
+
+def _run(
+    x: Tensor,
+    panels: np.ndarray,
+    pixels: Pixels,
+    other: Tensor | None = None,
+    shift: Tensor | None = None,
+    skip: Tensor | None = None,
+    floor: float = -np.inf,
+) -> tuple[Tensor, np.ndarray]:
+    kernels, inputs = dispatch.module("winograd"), panels.shape[1]
+    y = x.new_empty(len(x), len(panels) * LANES)
     y[pixels.count :] = 0
     shape = (shard_count(len(pixels.tiles)), len(panels) * (other is not None), 36, inputs, LANES)
     to_filters = np.zeros(shape, np.float32)
     given, out, paired = map(as_array, (x, y, y if other is None else other))
+    shift, skip = (
+        y.new_zeros(y.shape[1]) if shift is None else shift,
+        y[:0] if skip is None else skip,
+    )
+    finish = as_array(shift), as_array(skip), float(floor)
     table, line = pixels.rows.ravel(), pixels.rows.shape[2]
 
     def work(shard: int, some: slice) -> None:
         tiles = pixels.tiles[some]
-        kernels.convolve(given, panels, table, line, tiles, out, paired, to_filters[shard])
+        kernels.convolve(given, panels, table, line, tiles, out, finish, paired, to_filters[shard])
 
     parallel_for(work, len(pixels.tiles))
     return y, to_filters
@@ -85,7 +132,7 @@ class _Winograd(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, pixels: Pixels) -> Tensor:
         ctx.pixels = pixels
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        return _run(x, weight.detach().numpy(), pixels)[0]
+        return _run(x, _panels(weight.detach().numpy()), pixels)[0]
 
     @staticmethod
     @once_differentiable
@@ -94,7 +141,7 @@ class _Winograd(torch.autograd.Function):
         """The input's gradient is a convolution too, with the filters flipped."""
         x, weight = ctx.saved_tensors
         flipped = weight.detach().numpy().swapaxes(0, 1)[..., ::-1, ::-1]
-        to_x, to_filters = _run(gradient, flipped, ctx.pixels, x)
+        to_x, to_filters = _run(gradient, _panels(flipped), ctx.pixels, x)
         if x is None:
             return to_x, None, None
         summed = torch.from_numpy(to_filters).sum(0).unflatten(1, (6, 6))

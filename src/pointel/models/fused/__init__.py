@@ -6,11 +6,12 @@ from torch import nn
 
 from pointel.kernels import dispatch
 from pointel.models.backbones.backbone import Backbone
-from pointel.models.fused.attention import FusedBlock, FusedPointBranch
+from pointel.models.fused.attention import FusedBlock
 from pointel.models.fused.base import Fused
 from pointel.models.fused.edge_conv import FusedEdgeConvolution
 from pointel.models.fused.layers import use_kernel_layers
 from pointel.models.fused.patch_embed import FusedPatchEmbedding
+from pointel.models.fused.point_branch import FusedPointBranch
 from pointel.models.fused.prompt import FusedPrompt
 from pointel.models.fused.seg_head import FusedPartHead
 from pointel.models.p2p.edge_conv import EdgeConvolution
@@ -50,10 +51,18 @@ def optimize(network: Module) -> Module:
     for module in network.modules():
         if type(module) in _WITH_KERNEL_LAYERS:
             use_kernel_layers(module)
-        if fused := FUSED_FORMS.get(type(module)):
+        if fused := _fused_form(module):
             module.__class__ = fused
             fused.remember_layers(module)  # type: ignore[arg-type]
     return network
+
+
+def _fused_form(module: nn.Module) -> type[Fused] | None:
+    if type(module).__module__.startswith("timm."):
+        from pointel.models.fused.timm_layers import fused_form
+
+        return fused_form(module)
+    return FUSED_FORMS.get(type(module))
 
 
 def _use_plain_attention(network: nn.Module) -> None:

@@ -1,6 +1,5 @@
 """ViPFormer's attention in one kernel, and its cross-attention on the points' narrow features."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +10,6 @@ from pointel.kernels import LANES, dispatch
 from pointel.kernels.dense import int16
 from pointel.kernels.dense.attention import attend
 from pointel.models.fused.base import Fused
-from pointel.models.vipformer.encoder import PointBranch
 from pointel.models.vipformer.transformer import Block
 
 
@@ -20,19 +18,6 @@ class Factored(NamedTuple):
 
     features: Tensor
     layer: nn.Linear
-
-
-class FusedPointBranch(Fused, PointBranch):
-    def skipped_layers(self) -> Iterable[nn.Module]:
-        """With those that would be handed a `Factored` context where they expect a tensor."""
-        if not self.size.cross_attention:
-            return ()
-        return self.context_out, self.transformer, *self.transformer, *self.transformer[0].modules()
-
-    def context(self, points: Tensor) -> Any:
-        if not self.may_skip_layers():
-            return super().context(points)
-        return Factored(self.context_in(points), self.context_out)
 
 
 class FusedBlock(Fused, Block):

@@ -24,7 +24,7 @@ class FusedPatchEmbedding(Fused, PatchEmbedding):
 
     def _folded(self, rows: Tensor) -> Tensor:
         with torch.autocast(rows.device.type, enabled=False):
-            bias = self.local_in.bias.expand(len(rows), -1)
+            bias = self.local_in.bias.expand(rows.shape[0], -1)
             weight, shift = _fold(self.local_norm, rows, self.local_in.weight, bias)
             hidden = F.linear(rows.flatten(0, 1), weight, shift[0]).relu_()
             hidden = hidden.unflatten(0, rows.shape[:2])

@@ -5,7 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pointel.config import Pooling
-from pointel.kernels import dispatch
+from pointel.kernels import LANES, dispatch
+from pointel.kernels.dense import packed
+from pointel.kernels.dense.packed import Chain, Linear
 from pointel.models.fused import sparse_colouring
 from pointel.models.fused.base import Fused
 from pointel.models.p2p.projection import project
@@ -67,7 +69,11 @@ class FusedPrompt(Fused, Prompt):
             and first.bias is not None
         )
         weight = second.weight.flatten(1) @ first.weight.flatten(1)
-        return F.linear(values, weight, _pointwise(second, first.bias)).sigmoid()
+        bias = _pointwise(second, first.bias)
+        if values.ndim == 2 and packed.suits(values):  # torch is slow with so few outputs
+            layer = Linear(F.pad(weight, (0, 0, 0, LANES - 3)), F.pad(bias, (0, LANES - 3)))
+            return torch.from_numpy(Chain(layer)(values.numpy()))[:, :3].contiguous().sigmoid_()
+        return F.linear(values, weight, bias).sigmoid()
 
 
 def _pointwise(layer: nn.Conv1d | nn.Conv2d, x: Tensor) -> Tensor:

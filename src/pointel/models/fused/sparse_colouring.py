@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from pointel.config import Pooling
 from pointel.kernels.dense.batchnorm import moments, rectify
-from pointel.kernels.dense.convolution import Pixels, convolve_rows
+from pointel.kernels.dense.convolution import PackedConvolution, Pixels, convolve_rows
 from pointel.models.fused.norms import Statistics, scale_and_shift
 from pointel.models.p2p.projection import footprint
 from pointel.ops.scatter import scatter
@@ -60,7 +60,7 @@ def smoothed(
     scale, shift = scale_and_shift(first_norm, lambda: _statistics(moments(mixed), total))
     # Less its value on an empty canvas, the hidden layer is zero wherever it is not stored.
     empty = shift.relu()
-    mixed = convolve_rows(rectify(mixed, scale, shift, less=empty), second.weight, layout)
+    hidden = rectify(mixed, scale, shift, less=empty)
 
     of_empty = (
         F.conv2d(empty[:, None, None].expand(-1, 3, 3), second.weight, padding=1).flatten(1).T
@@ -68,8 +68,16 @@ def smoothed(
     inside, at_rim = of_empty[_INSIDE], of_empty - of_empty[_INSIDE]
     rim_rows, rim_kinds = rows.flatten(1)[:, rim], kinds.flatten()[rim].expand(len(rows), -1)
     own = rim_rows < count
-    mixed.index_add_(0, rim_rows[own], at_rim[rim_kinds[own]])
-    mixed.index_add_(0, count + torch.arange(_KINDS), at_rim)
+    padded = torch.cat([rim_rows[own], count + torch.arange(_KINDS)])
+    of_padding = torch.cat([at_rim[rim_kinds[own]], at_rim])
+    if not (second_norm.training or torch.is_grad_enabled()):  # the convolution can do the rest
+        scale, shift = scale_and_shift(second_norm)
+        weight, shift = second.weight * scale[:, None, None, None], shift + inside * scale
+        canvas.index_add_(0, padded, of_padding * scale)
+        out = PackedConvolution(weight, shift, 1, True).of_rows(hidden, layout, canvas)
+        out[count:] = (canvas[count:] + shift).relu()
+        return out, rows
+    mixed = convolve_rows(hidden, second.weight, layout).index_add_(0, padded, of_padding)
 
     def measure() -> Statistics:
         others = rim_kinds[~own].bincount(minlength=_KINDS).float() - 1

@@ -11,6 +11,8 @@ from pointel.models.vipformer.config import ViPFormerConfig
 from pointel.models.vipformer.patch_embed import PatchEmbedding
 from pointel.models.vipformer.transformer import Transformer, pool
 
+_WIDTH_FOR_INT8 = 256  # a narrower model spends too little time in products to repay the rounding
+
 
 class PointBranch(Encoder):
     """The point cloud branch: FPS and kNN patches, their embeddings, a transformer and pooling.
@@ -26,6 +28,7 @@ class PointBranch(Encoder):
         super().__init__()
         self.size, self.num_features = size, 2 * size.dim
         self.pass_cost = size.density
+        self.inference_precision = "int8" if size.dim >= _WIDTH_FOR_INT8 else "int16"
         self.embedding = PatchEmbedding(channels, size.patch_width, size.dim)
         self.position = nn.Sequential(nn.Linear(3, 128), nn.GELU(), nn.Linear(128, size.dim))
         # torch's default suits unit variance; coordinates in the unit ball have far less.
@@ -49,9 +52,13 @@ class PointBranch(Encoder):
         patches = (
             ops.index_points(inputs, rows) - F.pad(centres, (0, inputs.shape[2] - 3))[:, :, None]
         )
+        return centres, self.encode(patches, centres, points)
+
+    def encode(self, patches: Tensor, centres: Tensor, points: Tensor) -> list[Tensor]:
+        """Centred patches [B, G, k, channels] -> each layer's tokens."""
         tokens = self.embedding(patches.flatten(0, 1)).unflatten(0, centres.shape[:2])
         context = self.context(points) if self.size.cross_attention else None
-        return centres, self.transformer(tokens, self.position(centres), context)
+        return self.transformer(tokens, self.position(centres), context)
 
     def context(self, points: Tensor) -> Tensor:
         """Every point's embedding [B, N, dim], which the first layer's cross-attention reads."""

@@ -1,0 +1,141 @@
+"""The fastest other runtime: the baseline exported to ONNX Runtime, with dynamic int8.
+
+It is handed its patches and its images, so it spends nothing on sampling or rendering.
+"""
+
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import onnx
+import onnxruntime
+import timm
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from torch import nn
+from torch.nn import functional as F
+
+import pointel
+from benchmarks import p2p, plain, vipformer
+from benchmarks.timing import in_turns, report
+from pointel.utils.logging import quietened
+
+PAUSE = 1  # seconds between the sides, as each one's threads spin after a call
+SHAPES, PEER_BATCH = 16, 4
+
+
+class GivenPatches(nn.Module):
+    """`plain.PointBranch` with its head. Convolutions are products, so that they are quantised."""
+
+    def __init__(self, classifier):
+        super().__init__()
+        self.branch, self.head = classifier
+
+    def forward(self, points, centres, patches):
+        local = pointwise(self.branch.local, patches)
+        both = torch.cat([local.amax(2, keepdim=True).expand_as(local), local], 3)
+        tokens = pointwise(self.branch.mixed, both).amax(2)
+        positions, context = self.branch.position(centres), self.branch.context(points)
+        return self.head(plain.pool(self.branch.encoder(tokens, positions, context)[-1]))
+
+
+def pointwise(layers, x):
+    first, norm, _, second = layers
+    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    x = F.linear(x, first.weight[..., 0], first.bias) * scale + (
+        norm.bias - norm.running_mean * scale
+    )
+    return F.linear(x.relu(), second.weight[..., 0], second.bias)
+
+
+class FirstLayers(nn.Module):
+    """The ten layers of DINOv2-S that `views` runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.model = timm.create_model("vit_small_patch14_dinov2.lvd142m", True, img_size=98)
+
+    def forward(self, images):
+        return self.model.forward_intermediates(
+            images, [7, 9], norm=True, stop_early=True, intermediates_only=True
+        )
+
+
+def session(file, quantised=True):
+    """Of an ONNX file, with as many threads as torch has."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    if quantised:
+        with quietened(""):
+            quantize_dynamic(
+                file,
+                file := Path(file).with_suffix(".int8.onnx"),
+                op_types_to_quantize=["MatMul"],
+                per_channel=True,
+                reduce_range=True,
+                extra_options={"EnableSubgraph": True},
+            )
+    return onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+
+
+def exported(module, *inputs):
+    """A call that runs `module` on those inputs in int8."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        with torch.no_grad(), quietened("torch.onnx", "onnxscript"):
+            program = torch.onnx.export(module.eval(), inputs, dynamo=True, verbose=False)
+        del (graph := program.model_proto).graph.value_info[:]  # the quantiser infers its own
+        onnx.save(graph, file := f"{folder}/model.onnx")
+        runner = session(file)
+    feed = {each.name: value.numpy() for each, value in zip(runner.get_inputs(), inputs)}
+    return partial(runner.run, None, feed)
+
+
+def repeated(call, times):
+    return lambda: [call() for _ in range(times)]
+
+
+def small(count):
+    points = vipformer.clouds(batch := min(count, PEER_BATCH))
+    centres = plain.index_points(points, plain.farthest_points(points, 128))
+    rows = plain.nearest(centres, points, 32)[1]
+    patches = plain.index_points(points, rows) - centres[:, :, None]
+    peer = exported(GivenPatches(vipformer.baseline_classifier()), points, centres, patches)
+    calls = {
+        "pointel": repeated(vipformer.inference("pointel", count), SHAPES // count),
+        "ONNX Runtime in int8": repeated(peer, SHAPES // batch),
+    }
+    report(f"{vipformer.MODEL}, {count} at a time", in_turns(calls, SHAPES, PAUSE))
+
+
+def views():
+    model, points = pointel.load("views", device="cpu"), p2p.clouds(8).numpy()
+    peer = exported(FirstLayers(), torch.randn(8, 3, 98, 98))
+    calls = {
+        "pointel": lambda: model.embed(points),
+        "its image model in ONNX Runtime in int8": repeated(peer, len(points)),
+    }
+    report("views", in_turns(calls, len(points), PAUSE))
+
+
+def exports(name, shapes=64):
+    """pointel's own export, which has its folding, as it is written and once quantised."""
+    model, points = pointel.create(name, classes=40, device="cpu"), vipformer.clouds(shapes).numpy()
+    with tempfile.TemporaryDirectory() as folder:
+        file = pointel.export(model, f"{folder}/model.onnx")["out"]
+        runners = {"its export": session(file, False), "its export in int8": session(file)}
+    prepared = model.prepare(points)
+    for count in shapes, 1:
+        calls = {"pointel": repeated(partial(model.predict, points[:count]), shapes // count)}
+        for side, runner in runners.items():
+            run = partial(runner.run, None, {"points": prepared[:count]})
+            calls[side] = repeated(run, shapes // count)
+        report(f"{name}, {count} at a time", in_turns(calls, shapes, PAUSE / 4))
+
+
+def main():
+    small(SHAPES)
+    small(1)
+    views()
+    exports("vipformer-tiny")
+    exports("vipformer-small", SHAPES)
