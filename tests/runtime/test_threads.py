@@ -32,8 +32,9 @@ def two_threads():
 @pytest.fixture
 def load(monkeypatch):
     """Stands in for the measured load, in CPUs."""
+    assert eventually(lambda: all(t.name != "pointel-load" for t in threading.enumerate()))
     load = SimpleNamespace(cpus=0, measure=lambda: load.cpus)
-    monkeypatch.setattr(threads, "_load", load)
+    monkeypatch.setattr(threads, "_watcher", threads._Watcher(load))
     monkeypatch.setattr(threads, "_WINDOW_SECONDS", 0.01)
     return load
 

@@ -11,7 +11,7 @@ TaskName = Literal["classify", "segment", "regress", "pretrain"]
 class UseKeywords(TypedDict, total=False):
     device: str
     """auto, cpu, cuda, cuda:N or mps."""
-    precision: Literal["auto", "float32", "bfloat16", "int16"]
+    precision: Literal["auto", "float32", "bfloat16", "int16", "int8"]
     """Of matrix products. auto is the fastest that the hardware has."""
     up: Literal["x", "y", "z"] | None
     """The files' up axis. Default: as given in training, or else the format's or layout's."""

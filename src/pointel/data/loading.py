@@ -1,8 +1,9 @@
 """Read and prepare many shapes in parallel."""
 
 import multiprocessing
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -23,6 +24,7 @@ from pointel.errors import PointelError
 
 _ROWS_IN_JOB = 256
 _FILES_IN_JOB = 32
+_SHAPES_AHEAD = 512
 _FILES_FOR_PROCESSES = 2000  # small files hold the GIL, but processes take a second to start
 _IDLE_SECONDS = 60  # after which a worker exits, as it must if the run was killed
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -72,30 +74,33 @@ def prepare_entries(
     )
     # A new process would not know a format that the host program has registered.
     processes = (many or len(entries) >= 4 * _FILES_FOR_PROCESSES) and not io.has_added_formats()
-    with _pool(workers, processes) as map_jobs:
-        # In rounds, so that results do not pile up behind a slow consumer.
-        at_once = workers * max(4, 1024 * len(jobs) // max(1, len(entries)))
-        for start in range(0, len(jobs), at_once):
-            for results in list(map_jobs(run, jobs[start : start + at_once])):
-                yield from results
+    # The workers read on while the caller runs a model, but results do not pile up behind it.
+    ahead = max(4 * workers, _SHAPES_AHEAD * len(jobs) // max(1, len(entries)))
+    with _pool(workers, processes) as pool:
+        waiting = deque(pool.submit(run, job) for job in jobs[:ahead])
+        for number in range(ahead, ahead + len(jobs)):
+            results = waiting.popleft().result()
+            waiting.extend(pool.submit(run, job) for job in jobs[number : number + 1])
+            yield from results
 
 
 @contextmanager
-def _pool(workers: int, processes: bool) -> Iterator[Callable]:
-    """A parallel `map` for this call alone: joblib's own pool is shared with the host program."""
-    if workers == 1:
-        yield map
-    elif not processes or multiprocessing.parent_process():
+def _pool(workers: int, processes: bool) -> Iterator[Executor]:
+    """For this call alone: joblib's own pool is shared with the host program."""
+    if workers == 1 or not processes or multiprocessing.parent_process():
         # A worker of another pool has busy siblings, and may have no children if it is a daemon.
-        with ThreadPoolExecutor(workers) as threads:
-            yield threads.map
+        threads = ThreadPoolExecutor(workers)
+        try:
+            yield threads
+        finally:
+            threads.shutdown(cancel_futures=True)
     else:
         # Unlike multiprocessing, loky neither forks the host nor runs its main script again.
         from joblib.externals.loky import ProcessPoolExecutor
 
         pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
         try:
-            yield pool.map
+            yield pool
         except BrokenExecutor:
             raise PointelError(
                 "a process that was reading files was killed, perhaps for lack of memory; free "

@@ -13,7 +13,8 @@ from pointel.config import Precision
 from pointel.kernels import dispatch
 from pointel.kernels.dense import int16, packed
 
-_PIXELS_PER_THREAD, _PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
+_PIXELS_PER_THREAD, _MOST_PIXELS_ON_GPU = 20 * 224**2, 160 * 224**2
+_BYTES_PER_PIXEL = 1500  # twice what P2P's prompt needs, which leaves room for the image model
 
 
 class FeatureGroup(NamedTuple):
@@ -107,11 +108,18 @@ class ViewEncoder(Encoder):
         """The shapes and the views, split so that each pairing's images suit the device."""
         if torch.compiler.is_exporting():
             return [inputs], [self.grid]
-        on_cpu = inputs.device.type == "cpu"
-        pixels = _PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else _PIXELS_ON_GPU
-        at_once = max(1, pixels // self.image_size**2)
+        at_once = max(1, pixels_at_once(inputs.device) // self.image_size**2)
         grids = self.grid.tensor_split(math.ceil(self.num_views / at_once))
         return inputs.split(max(1, at_once // self.num_views)), grids
+
+
+def pixels_at_once(device: torch.device) -> int:
+    """How much of a batch of images suits a CPU's cache, or fits a GPU's free memory."""
+    if device.type != "cuda":
+        return _PIXELS_PER_THREAD * (torch.get_num_threads() if device.type == "cpu" else 2)
+    spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    free = torch.cuda.mem_get_info(device)[0] + spare
+    return min(_MOST_PIXELS_ON_GPU, free // _BYTES_PER_PIXEL)
 
 
 def fastest_precision(device_type: str) -> Precision:

@@ -7,7 +7,7 @@ anywhere in it, which are few, and later ones search that list alone.
 import numpy as np
 
 from pointel.kernels.cpu.parallel import parallel_for
-from pointel.kernels.cpu.simd import kernel
+from pointel.kernels.cpu.simd import helper, kernel
 
 _POINTS_PER_CELL, _MOST_CELLS = 16, 1 << 19
 
@@ -28,7 +28,7 @@ def closest(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     return rows
 
 
-@kernel
+@helper
 def _measure(anchors: np.ndarray, x: float, y: float, z: float, squared: np.ndarray) -> float:
     for i in range(len(squared)):
         squared[i] = (anchors[0, i] - x) ** 2 + (anchors[1, i] - y) ** 2 + (anchors[2, i] - z) ** 2
@@ -60,7 +60,7 @@ def _search(
         listed = np.concatenate((listed, np.empty_like(listed)))
 
 
-@kernel
+@helper
 def _fill(
     points: np.ndarray,
     start: int,

@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from pointel.kernels.cpu.jit import cached_kernel
+from pointel.kernels.cpu.jit import cached_kernel, inner_kernel
 
 BLOCK_BYTES = 1_000_000
 THREADS = min(8, os.cpu_count() or 1)
@@ -90,12 +90,12 @@ def _parse_block(text: np.ndarray, separator: int, table: np.ndarray) -> int:
     return row
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _byte(text: np.ndarray, at: int) -> int:
     return text[np.uint64(at)]  # unsigned, so that Numba does not test for a negative index
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
     while True:
         byte = _byte(text, at)
@@ -105,13 +105,13 @@ def _skip_blanks(text: np.ndarray, at: int, separator: int) -> int:
         at += 1
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _parse_sign(text: np.ndarray, at: int) -> tuple[int, int]:
     byte = _byte(text, at)
     return 1 - 2 * (byte == MINUS), at + ((byte == MINUS) | (byte == PLUS))
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _parse_digits(text: np.ndarray, at: int, value: np.uint64) -> tuple[np.uint64, int]:
     while ZERO <= _byte(text, at) < ZERO + 10:
         value = value * np.uint64(10) + np.uint64(_byte(text, at) - ZERO)
@@ -119,7 +119,7 @@ def _parse_digits(text: np.ndarray, at: int, value: np.uint64) -> tuple[np.uint6
     return value, at
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _parse_number(text: np.ndarray, at: int) -> tuple[float, int]:
     """The number and where it ends; -1 for that if it is no number or not surely exact."""
     sign, start = _parse_sign(text, at)
@@ -150,7 +150,7 @@ def _parse_number(text: np.ndarray, at: int) -> tuple[float, int]:
     return sign * value, at if value >= 0 else -1
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _scaled(digits: np.uint64, exponent: int) -> float:
     """digits * 10 ** exponent, or -1 if that is too near the middle of two doubles to round."""
     high = float(digits)
@@ -166,7 +166,7 @@ def _scaled(digits: np.uint64, exponent: int) -> float:
     return value if value == product + (rest + doubt) else -1.0
 
 
-@kernel
+@inner_kernel(_nrt=False)
 def _halves(value: float) -> tuple[float, float]:
     """Two parts of 26 bits, whose products are exact."""
     spread = value * (2.0**27 + 1)

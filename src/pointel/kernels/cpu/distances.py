@@ -5,18 +5,18 @@ Squared distances are compared as their int32 bits, which order alike and vector
 
 import numpy as np
 
-from pointel.kernels.cpu.simd import kernel, multiply_add
+from pointel.kernels.cpu.simd import helper, multiply_add
 
 FAR = np.int32(0x7FFFFFFF)
 
 
-@kernel
+@helper
 def by_axis(cloud: np.ndarray, axes: np.ndarray) -> None:
     for i in range(len(cloud)):
         axes[0, i], axes[1, i], axes[2, i] = cloud[i, 0], cloud[i, 1], cloud[i, 2]
 
 
-@kernel
+@helper
 def measure(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
     x, y, z = origin[0], origin[1], origin[2]
     for i in range(axes.shape[1]):
@@ -24,7 +24,7 @@ def measure(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
         squared[i] = dx * dx + dy * dy + dz * dz
 
 
-@kernel
+@helper
 def measure_by_products(axes: np.ndarray, origin: np.ndarray, squared: np.ndarray) -> None:
     x, y, z = origin[0], origin[1], origin[2]
     own = x * x + y * y + z * z
@@ -34,7 +34,7 @@ def measure_by_products(axes: np.ndarray, origin: np.ndarray, squared: np.ndarra
         squared[i] = max(np.float32(0), own - (dot + dot) + (a * a + b * b + c * c))
 
 
-@kernel
+@helper
 def farthest(bits: np.ndarray, gap: np.ndarray) -> int:
     """Lower each point's gap to its new distance, and return the row with the widest."""
     widest = np.int32(0)

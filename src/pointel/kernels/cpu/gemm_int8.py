@@ -2,7 +2,7 @@
 
 Runtimes widen each pair of byte products to int32 at once, which on AVX2 is no quicker than int16.
 Here 32 products are first summed in int16. Every run of 32 values is scaled to a length under
-`RUN_LENGTH`, so by Cauchy-Schwarz no such sum overflows. A Walsh-Hadamard transform of both sides
+`RUN_LENGTH`, so by Cauchy-Schwarz no such sum overflows. A Hadamard transform of both sides
 leaves the product as it is, but spreads an outlier over the row, so that it does not cost the
 other values their digits. A result is off by about 1.5% of its typical size.
 
@@ -33,7 +33,7 @@ from pointel.kernels.cpu.simd import (
 
 @inlined
 def hadamard(values: np.ndarray, at: int, depth: int) -> None:
-    """One row's, in place. It is of whole vectors, and two stages share a pass where they can."""
+    """One row's, in place. It mixes whole vectors, in fours whose signs leave a mean spread."""
     size = depth
     while size % (4 * LANES) == 0:
         size, section = size >> 2, at
@@ -41,10 +41,11 @@ def hadamard(values: np.ndarray, at: int, depth: int) -> None:
             for c in range(section, section + size, LANES):
                 e, f = load(values, c), load(values, c + size)
                 g, h = load(values, c + 2 * size), load(values, c + 3 * size)
-                store(values, c, (e + f) + (g + h))
-                store(values, c + size, (e - f) + (g - h))
-                store(values, c + 2 * size, (e + f) - (g + h))
-                store(values, c + 3 * size, (e - f) - (g - h))
+                every = (e + f) + (g + h)
+                store(values, c, every - 2 * e)
+                store(values, c + size, every - 2 * f)
+                store(values, c + 2 * size, every - 2 * g)
+                store(values, c + 3 * size, every - 2 * h)
             section += 4 * size
     if size % (2 * LANES) == 0:
         size, section = size >> 1, at

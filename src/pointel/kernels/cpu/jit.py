@@ -14,6 +14,8 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parents[1]
@@ -34,6 +36,37 @@ def cached_kernel(**options: Any) -> Any:
         return dispatcher
 
     return decorate
+
+
+def inner_kernel(**options: Any) -> Any:
+    """`njit` for a function that only kernels call. It becomes machine code only within them."""
+    wrappers: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(error_model="numpy", pipeline_class=_InnerCompiler, **wrappers, **options)
+
+
+class _InnerCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _InnerLibrary(target.codegen(), "inner"), *rest)
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """Numba would optimise and emit a function once for itself, and again for each caller above.
+
+    These methods are private. A Numba without them compiles more slowly, and no differently.
+    """
+
+    _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        whole = self._final_module.clone()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # which is not emitted
+        super()._finalize_final_module()  # type: ignore[misc]
+        self._final_module = whole
 
 
 class _QuickCache(FunctionCache):

@@ -10,10 +10,10 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from pointel.kernels.cpu.jit import cached_kernel
+from pointel.kernels.cpu.jit import cached_kernel, inner_kernel
 from pointel.kernels.cpu.openmp import Plan, launcher
 
-_kernel = cached_kernel(fastmath={"contract"})
+_helper = inner_kernel(fastmath={"contract"})
 
 
 def _widen(stored: Any) -> Any:
@@ -38,7 +38,7 @@ def _narrow_for(value: Any, like: Any) -> Callable[..., Any]:
     return lambda value, like: value
 
 
-@_kernel
+@_helper
 def _shift_and_rectify(
     _: int, start: int, stop: int, hidden: np.ndarray, shift: np.ndarray
 ) -> None:
@@ -51,7 +51,7 @@ def _shift_and_rectify(
                 hidden[p, row, h] = _narrow(zero if value < zero else value, hidden)
 
 
-@_kernel
+@_helper
 def _maximum(
     _: int, start: int, stop: int, values: np.ndarray, best: np.ndarray, argmax: np.ndarray
 ) -> None:
@@ -69,7 +69,7 @@ def _maximum(
                 top[d] = max(held, value)
 
 
-@_kernel
+@_helper
 def _route_gradient(
     shard: int,
     start: int,
@@ -109,16 +109,16 @@ _each_maximum = launcher(_maximum)
 _each_route_gradient = launcher(_route_gradient)
 
 
-@_kernel
+@cached_kernel()
 def shift_and_rectify(plan: Plan, arguments: tuple) -> None:
     _each_shift_and_rectify(plan, arguments)
 
 
-@_kernel
+@cached_kernel()
 def maximum(plan: Plan, arguments: tuple) -> None:
     _each_maximum(plan, arguments)
 
 
-@_kernel
+@cached_kernel()
 def route_gradient(plan: Plan, arguments: tuple) -> None:
     _each_route_gradient(plan, arguments)

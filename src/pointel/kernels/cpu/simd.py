@@ -9,20 +9,18 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pointel.kernels import LANES
-from pointel.kernels.cpu.jit import cached_kernel
+from pointel.kernels.cpu.jit import cached_kernel, inner_kernel
 
 ROUNDER = 1.5 * 2**23  # added to a float32, it leaves the nearest integer in the low bits
 kernel = cached_kernel()
-# Only other kernels can call these two kinds. Wrappers for Python would double the time to compile.
-_WITHIN: Any = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-helper = njit(**_WITHIN)
+helper = inner_kernel()
 # Without reference counts, which would cost more than the arithmetic. So it may return no array.
-inlined = njit(**_WITHIN | {"forceinline": True, "_nrt": False})
+inlined = inner_kernel(forceinline=True, _nrt=False)
 intrinsic: Any = extending.intrinsic
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -192,18 +190,27 @@ def normal_cdf(x: Any) -> Any:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(*values, flags=["contract"])
+    """The operator on two vectors, or on a vector and a number."""
 
-        return VECTOR(VECTOR, VECTOR), build
+    @type_callable(symbol)
+    def _(_: Any) -> Any:
+        def result(a: Any, b: Any) -> Any:
+            fits = all(each == VECTOR or isinstance(each, types.Number) for each in (a, b))
+            return VECTOR if fits and VECTOR in (a, b) else None
 
-    @overload(symbol, strict=False)
-    def _(a: Any, b: Any) -> Any:
-        if b != VECTOR:
-            return (lambda a, b: apply(a, fill(b))) if a == VECTOR else None
-        return (lambda a, b: apply(a, b)) if a == VECTOR else (lambda a, b: apply(fill(a), b))
+        return result
+
+    @lower_builtin(symbol, VECTOR, VECTOR)
+    @lower_builtin(symbol, VECTOR, types.Number)
+    @lower_builtin(symbol, types.Number, VECTOR)
+    def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = (
+            value
+            if kind == VECTOR
+            else _repeated(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(values, signature.args)
+        )
+        return getattr(builder, instruction)(*vectors, flags=["contract"])
 
 
 _define(operator.add, "fadd")

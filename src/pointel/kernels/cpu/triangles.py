@@ -5,7 +5,7 @@ The tree is implicit: node n has the children 2n and 2n + 1, which halve its ran
 
 import numpy as np
 
-from pointel.kernels.cpu.jit import cached_kernel
+from pointel.kernels.cpu.jit import cached_kernel, inner_kernel
 
 _LEAF = 4
 Vector = tuple[float, float, float]
@@ -81,17 +81,17 @@ def query(
     return offsets, faces
 
 
-@cached_kernel()
+@inner_kernel()
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@cached_kernel()
+@inner_kernel()
 def _cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@cached_kernel()
+@inner_kernel()
 def _to_box(point: Vector, boxes: np.ndarray, node: int) -> float:
     """The squared distance."""
     x = max(boxes[node, 0] - point[0], point[0] - boxes[node, 3], 0.0)
@@ -100,13 +100,13 @@ def _to_box(point: Vector, boxes: np.ndarray, node: int) -> float:
     return x * x + y * y + z * z
 
 
-@cached_kernel()
+@inner_kernel()
 def _from_corner(point: Vector, corners: np.ndarray, face: int, corner: int) -> Vector:
     x, y, z = corners[face, corner, 0], corners[face, corner, 1], corners[face, corner, 2]
     return point[0] - x, point[1] - y, point[2] - z
 
 
-@cached_kernel()
+@inner_kernel()
 def _from_segment(a: Vector, b: Vector) -> Vector:
     """A point's offset from a segment, given its offsets from the two ends."""
     edge = a[0] - b[0], a[1] - b[1], a[2] - b[2]
@@ -114,7 +114,7 @@ def _from_segment(a: Vector, b: Vector) -> Vector:
     return a[0] - along * edge[0], a[1] - along * edge[1], a[2] - along * edge[2]
 
 
-@cached_kernel()
+@inner_kernel()
 def _from_triangle(a: Vector, b: Vector, c: Vector, normal: Vector) -> Vector:
     """A point's offset from a triangle, given its offsets from the three corners."""
     sides = _dot(_cross(a, b), normal), _dot(_cross(b, c), normal), _dot(_cross(c, a), normal)

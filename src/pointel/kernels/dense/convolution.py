@@ -69,7 +69,7 @@ class PackedConvolution:
             self._chain = Chain(Linear(rows, shift, RELU * rectifies))
 
     def __call__(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
-        """[B, C, H, W] -> channels-last. A ReLU follows if it rectifies, or once `skip` is added."""
+        """[B, C, H, W] -> channels-last. A ReLU follows if it rectifies, or has a `skip`."""
         x = images.permute(0, 2, 3, 1).contiguous()
         skip = None if skip is None else skip.permute(0, 2, 3, 1).contiguous()
         if self._filters is None:

@@ -86,7 +86,7 @@ class Chain:
                 held = torch.cat([weight, layer.bias, weight.new_tensor([layer.eps])]), None, None
             else:
                 bits = 8 if _bits.get() == 8 and depth % STEP == 0 else 16
-                # After a ReLU there are no outliers, and the transform would make one of the mean.
+                # ViPFormer's ReLUs follow a BatchNorm, so there the transform gains nothing.
                 spreads = bits == 8 and not is_rectified
                 weight = _hadamard(weight) if spreads else weight.contiguous()
                 held = *(_int8_panels if bits == 8 else _int16_panels)(weight), layer.bias
@@ -132,7 +132,9 @@ def _int16_panels(weight: Tensor) -> tuple[Tensor, Tensor]:
 def _hadamard(weight: Tensor) -> Tensor:
     """The weights that undo the kernel's transform of their inputs."""
     signs = weight.new_ones(1, 1)
-    while weight.shape[1] // len(signs) % (2 * LANES) == 0:
+    while weight.shape[1] // len(signs) % (4 * LANES) == 0:
+        signs = torch.kron(signs, 1 - 2 * torch.eye(4).to(weight))
+    if weight.shape[1] // len(signs) % (2 * LANES) == 0:
         signs = torch.kron(signs, weight.new_tensor([[1, 1], [1, -1]]))
     return (signs / len(signs) @ weight.unflatten(1, (len(signs), -1))).flatten(1)
 

@@ -23,6 +23,7 @@ class PartSegmenter(Segmenter):
     def __init__(self, encoder: PointBranch, parts: Parts) -> None:
         super().__init__(parts)
         self.encoder, self.head = encoder, PartHead(encoder, *self.allowed.shape)
+        encoder.inference_precision = None  # int8 would move the borders between parts
 
     def logits(self, points: Tensor, category: Tensor) -> Tensor:
         return self.head(points[..., :3], *self.encoder.layers(points), category)
