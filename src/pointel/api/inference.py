@@ -48,7 +48,8 @@ def predict(
         suffix: The format of the files in the folder `out`. By default each input's own, or PLY.
 
     Returns:
-        A `Prediction` for each shape or, from a segmenter, a `PartPrediction`.
+        A `Prediction` for each shape. A segmenter gives a `PartPrediction`, and a regressor a
+        `ValuePrediction`.
     """
     from pointel.inference.factory import resolve
     from pointel.inference.outputs import Output, predict_and_save

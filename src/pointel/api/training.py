@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 @with_settings(TrainKeywords, TrainSettings)
 def train(data: Data, out: StrPath, **settings: Unpack[TrainKeywords]) -> Model:
-    """Train a classifier or a segmenter, score it on held-out shapes, and save it.
+    """Train a classifier, a segmenter or a regressor, score it, and save it.
 
     Args:
         data: A folder of shapes, a table of files and labels, `(shapes, labels)`, or a list of
             `(shape, label)` pairs. `shapes` is one [B, N, 3] array or tensor, or a list of paths,
             arrays or `Shape`s. A label is a name or an integer, and None or NaN is no label. For
-            segmentation, it is an array [N] of part ids.
+            segmentation, it is an array [N] of part ids, and for regression a number.
         out: The run folder to write.
 
     Returns:
@@ -76,7 +76,7 @@ def pretrain(data: Data, out: StrPath, **settings: Unpack[PretrainKeywords]) -> 
 
 @with_settings(EvalKeywords, EvalSettings)
 def evaluate(model: Model | StrPath, data: Data, **settings: Unpack[EvalKeywords]) -> Scores:
-    """Score a model on labelled shapes that it was not trained on.
+    """Score a model on labelled shapes that it was not trained on. It is also named `eval`.
 
     Args:
         model: A `Model`, or anything that `load` takes.

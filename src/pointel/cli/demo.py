@@ -10,7 +10,12 @@ from pointel.cli.output import Lines, Row, emit, score_lines
 
 @command(sort_key=0)
 def demo(*, out: Path = Path("pointel-demo"), minutes: float = 1, json: Json = False) -> None:
-    """Generate synthetic meshes, learn classes and parts from a few labels, and predict files."""
+    """Generate synthetic meshes, learn classes and parts from a few labels, and predict files.
+
+    Args:
+        out: The folder for the meshes, the runs and their reports.
+        minutes: The most time that the segmenter may take.
+    """
     result = pointel.demo(out, minutes)
     prediction = result["prediction"].as_row()
     emit([result | {"prediction": prediction}], json, _lines)

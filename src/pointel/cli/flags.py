@@ -49,5 +49,8 @@ def _grouped(name: str) -> Any:
         owners = (c for c in declared.__mro__[::-1] if setting in getattr(c, "model_fields", ()))
         group = _GROUPS[_TITLES[owner.__name__] if (owner := next(owners, None)) else _SIZES]
         group = COMMON if setting in _COMMON.get(name, "").split() else group
-        fields[setting] = Annotated[field.annotation, Parameter(group=group)], copy(field)
+        field = copy(field)
+        if owner and not field.description:
+            field.description = owner.model_fields[setting].description
+        fields[setting] = Annotated[field.annotation, Parameter(group=group)], field
     return create_model(name, __base__=kind, **fields)

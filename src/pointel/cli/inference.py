@@ -36,7 +36,11 @@ def predict(
 ) -> None:
     """Name the class of each file, or of each file in a folder; or label each of its points.
 
+    For example: `pointel predict run new-scans/ --out labels.csv`
+
     Args:
+        model: A run folder, as `train` writes.
+        paths: Files, or folders of them.
         out: For classes, a .csv, .json or .jsonl file. For parts, a .ply, .las, .laz, .csv or .npz
             file, or a folder. With --objects, a table, or a .ply, .las, .laz or .npz copy of
             the tile.
@@ -78,7 +82,13 @@ def embed(
     settings: Load = None,
     json: Json = False,
 ) -> None:
-    """Save a vector for each shape: an .npz file with the arrays `embeddings` and `names`."""
+    """Save a vector for each shape: an .npz file with the arrays `embeddings` and `names`.
+
+    Args:
+        model: A run folder, or `builtin` or `views`, which need no training.
+        paths: Files, or folders of them.
+        out: The .npz file to write.
+    """
     failures: dict[str, PointelError] = {}
     count, width = pointel.embed(
         model, paths, out, failures.__setitem__, objects=objects, **given_with_size(settings)
@@ -100,7 +110,13 @@ def images(
     settings: Use = None,
     json: Json = False,
 ) -> None:
-    """Save the images that p2p or views makes of each shape, as PNG files in a folder."""
+    """Save the images that p2p or views makes of each shape, as PNG files in a folder.
+
+    Args:
+        model: A run of p2p or views, or `views` itself.
+        paths: Files, or folders of them.
+        out: The folder to write.
+    """
     failures: dict[str, PointelError] = {}
     saved = pointel.images(model, paths, out, failures.__setitem__, **given(settings))
     rows = [{"file": name, "out": str(file)} for name, file in saved.items()]

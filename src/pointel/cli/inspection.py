@@ -11,7 +11,11 @@ from pointel.utils.logging import abridged
 
 @command(sort_key=1)
 def inspect(path: Path, /, *, objects: Objects = None, json: Json = False) -> None:
-    """Say what was read from a file or a data set, and what is wrong with it."""
+    """Say what was read from a file or a data set, and what is wrong with it.
+
+    Args:
+        path: A file, a folder of shapes, or a table of files and labels.
+    """
     report = pointel.inspect(path, objects=objects)
     emit([report], json, _lines)
     if report.get("problems") or report.get("unreadable"):

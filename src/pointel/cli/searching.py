@@ -35,7 +35,9 @@ def index(
     """Add shapes to an index for `search`, and bring those in it up to date.
 
     Args:
-        model: A run, or `builtin` or `views`, which need no training.
+        model: A run folder, or `builtin` or `views`, which need no training.
+        paths: Files, or folders of them.
+        out: The index to write or update.
         overwrite: Start the index again.
         prune: Remove the shapes whose files cannot be reached or read.
     """
@@ -69,7 +71,9 @@ def search(
     """Find the indexed shapes most like each file.
 
     Args:
-        top: Matches for each file.
+        index: The file that `pointel index` wrote.
+        paths: The files to search for, or folders of them.
+        top: How many matches to list for each file.
         out: Also write a picture page (.html), .csv or .json.
     """
     from pointel.searching.results import as_row
@@ -100,6 +104,7 @@ def duplicates(
     """List the groups of shapes in an index that are the same geometry.
 
     Args:
+        index: The file that `pointel index` wrote.
         tolerance: How far apart two aligned surfaces may lie: a distance in the files' units, or a
             percentage of each shape's size. Default: 0.25%.
         mirrored: Also list mirror images.

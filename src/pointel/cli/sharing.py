@@ -20,11 +20,12 @@ def report(
     settings: Use = None,
     json: Json = False,
 ) -> None:
-    """Write a run's report, as one HTML file that needs no network.
+    """Write a run's report, as one HTML file that works offline.
 
     Args:
+        run: The run folder.
         data: Where the run's shapes are, if they have moved.
-        out: Default: report.html in the run.
+        out: The file to write. Default: report.html in the run.
     """
     page = pointel.report(run, data, out, **given(settings))
     emit([{"out": str(page)}], json, written)
@@ -37,6 +38,8 @@ def export(
     """Write a model as one ONNX file, and check it with onnxruntime.
 
     Args:
+        model: A run folder, or `builtin` or `views`.
+        out: The .onnx file to write.
         embedding: Export the encoder alone, without its head.
     """
     emit([pointel.export(model, out, embedding, **given(settings))], json, written)
@@ -44,7 +47,12 @@ def export(
 
 @command(sort_key=21)
 def pack(run: Path, /, *, weights: Path | None = None, json: Json = False) -> None:
-    """Copy the image model's weights into a run, so that it loads with no network."""
+    """Copy the image model's weights into a run, so that it loads offline.
+
+    Args:
+        run: The run folder.
+        weights: A file of those weights, in place of the hub's.
+    """
     pointel.pack(run, weights)
     emit([{"out": str(run)}], json, written)
 
@@ -63,7 +71,10 @@ def import_p2p(
     """Make a run of a checkpoint that P2P's authors released. --model names its image model.
 
     Args:
-        classes: Their names, in order. Default: ModelNet40's for 40, and ScanObjectNN's for 15.
+        checkpoint: Their file.
+        out: The run folder to write.
+        classes: The class names, in order. Default: ModelNet40's for 40, and ScanObjectNN's for 15.
+        overwrite: Replace the run that is already in the output folder.
     """
     if "model" not in (chosen := given(settings)):
         raise PointelError("name the checkpoint's image model, as in --model p2p:resnet18")

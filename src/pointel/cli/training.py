@@ -69,7 +69,12 @@ def evaluate(
     settings: Annotated["pointel.config.EvalSettings | None", Flags] = None,
     json: Json = False,
 ) -> None:
-    """Score a run on a data set's test shapes."""
+    """Score a run on a data set's test shapes.
+
+    Args:
+        model: A run folder, or `builtin` or `views`, which need no training.
+        data: A folder of labelled shapes, or a table of files and labels.
+    """
     from pointel.api.training import load_and_evaluate
 
     loaded, scores = load_and_evaluate(model, data, given(settings))
@@ -93,8 +98,9 @@ def grid(
     Args:
         name: A packaged grid, or a TOML file.
         data: The labelled sets to score on.
+        out: The folder for the runs and for table.csv.
         pretrain_data: The shapes to pretrain on. Default: each labelled set's own.
-        seeds: In place of the grid's.
+        seeds: The seeds to use in place of the grid's.
         set: Settings for every run, such as minutes=2 or pretrain.rotate=none.
     """
     settings = dict(map(_assignment, set or []))

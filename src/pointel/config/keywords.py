@@ -10,13 +10,13 @@ TaskName = Literal["classify", "segment", "regress", "pretrain"]
 
 class UseKeywords(TypedDict, total=False):
     device: str
-    """auto, cpu, cuda, cuda:N or mps."""
+    """Where to compute: auto, cpu, cuda, cuda:N or mps."""
     precision: Literal["auto", "float32", "bfloat16", "int16"]
-    """Of matrix products. auto is the fastest that the hardware has."""
+    """The number format of matrix products. auto is the fastest that the hardware has."""
     up: Literal["x", "y", "z"] | None
     """The files' up axis. Default: as given in training, or else the format's or layout's."""
     views: Sequence[int] | None
-    """Views around the shape, and heights to take them from, that p2p votes over or views pools."""
+    """For p2p and views, two counts: the views around the shape, and their heights."""
     weights: StrPath | None
     """A file of the image model's pretrained weights, in place of the hub's."""
 
@@ -25,7 +25,7 @@ class LoadKeywords(UseKeywords, total=False):
     rotate: Literal["none", "yaw", "any"] | None
     """For builtin: any ignores how a shape lies, as `index` does by default; yaw keeps its up."""
     inputs: Sequence[Literal["size"]]
-    """For builtin: size, to tell apart shapes that differ in it."""
+    """For builtin: size tells apart shapes that differ only in size."""
 
 
 class ModelKeywords(UseKeywords, total=False):
@@ -89,7 +89,7 @@ class FitKeywords(ModelKeywords, total=False):
     model: str
     """auto, builtin, vipformer-tiny, -small or -base, p2p:TIMM_NAME, views, or an added model."""
     objects: str | None
-    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
+    """A field of ids in the files, such as treeID or group. Each id is one shape."""
     val_fraction: float | None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
     test_fraction: float | None
@@ -97,11 +97,11 @@ class FitKeywords(ModelKeywords, total=False):
     skip_bad: bool
     """Leave out unreadable files, rather than stop."""
     batch_size: int
-    """Shapes in a step, over all workers."""
+    """Shapes in a training step, summed over all workers."""
     optimiser: Literal["muon", "adamw"]
     """muon trains weight matrices with Muon, and the rest with AdamW."""
     learning_rate: float
-    """The schedule's first peak."""
+    """The learning rate at the schedule's first peak."""
     norm_boost: float
     """The image model's BatchNorm layers learn this many times as fast."""
     weight_decay: float
@@ -115,7 +115,7 @@ class FitKeywords(ModelKeywords, total=False):
     cycle_peak: float
     """Each cycle's peak, as a share of the one before."""
     clip: float | None
-    """Largest norm of a step's gradient."""
+    """Clip each step's gradient to this norm."""
     rotate: Literal["none", "yaw", "any"]
     """Random turns in training: none for aligned shapes, yaw about the up axis, or any."""
     scale: float
@@ -125,7 +125,7 @@ class FitKeywords(ModelKeywords, total=False):
     shift: float
     """Largest random shift, as a share of the shape's extent."""
     jitter: float
-    """Deviation of the noise on each point, clipped at five times that."""
+    """Standard deviation of the noise on each point, clipped at five times that."""
     point_dropout: float
     """Largest share of points dropped at random."""
     crop: float
@@ -147,7 +147,7 @@ class FitKeywords(ModelKeywords, total=False):
     overwrite: bool
     """Replace the run that is already in the output folder."""
     self_contained: bool
-    """Keep the image model's weights in the run, so that it loads with no network."""
+    """Keep the image model's weights in the run, so that it loads offline."""
     tensorboard: bool
     """Also log to TensorBoard, in the run folder."""
     report: bool
@@ -183,7 +183,7 @@ class PretrainKeywords(FitKeywords, total=False):
     alpha: float
     """The loss is IMC + alpha x CMC."""
     temperature: float
-    """Of the contrastive losses."""
+    """The temperature of the contrastive losses."""
     probe: StrPath | None
     """Labelled data whose validation split scores checkpoints. Default: DATA's own labels."""
     pictures: bool
@@ -200,11 +200,11 @@ class EvalKeywords(LoadKeywords, total=False):
     shots: int
     """Labelled shapes a class in a few-shot run."""
     runs: int
-    """Few-shot runs."""
+    """The number of few-shot runs to average."""
     seed: int
     """Seeds the few-shot runs and the changed copies."""
     objects: str | None
-    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
+    """A field of ids in the files, such as treeID or group. Each id is one shape."""
     label_field: str | None
     """Where the part labels or the numbers are. Default: as in training."""
     unlabelled: int | None

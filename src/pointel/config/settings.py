@@ -15,16 +15,16 @@ Perturbation = Literal["turned", "tumbled", "cropped", "noisy", "thinned"]
 
 class HardwareSettings(Strict):
     device: str = "auto"
-    """auto, cpu, cuda, cuda:N or mps."""
+    """Where to compute: auto, cpu, cuda, cuda:N or mps."""
     precision: Precision = "auto"
-    """Of matrix products. auto is the fastest that the hardware has."""
+    """The number format of matrix products. auto is the fastest that the hardware has."""
 
 
 class UseSettings(HardwareSettings):
     up: Up | None = None
     """The files' up axis. Default: as given in training, or else the format's or layout's."""
     views: ViewGrid | None = None
-    """Views around the shape, and heights to take them from, that p2p votes over or views pools."""
+    """For p2p and views, two counts: the views around the shape, and their heights."""
     weights: Path | None = None
     """A file of the image model's pretrained weights, in place of the hub's."""
 
@@ -35,7 +35,7 @@ class LoadSettings(UseSettings):
     rotate: Literal["none", "yaw", "any"] | None = None
     """For builtin: any ignores how a shape lies, as `index` does by default; yaw keeps its up."""
     inputs: tuple[Literal["size"], ...] = ()
-    """For builtin: size, to tell apart shapes that differ in it."""
+    """For builtin: size tells apart shapes that differ only in size."""
 
 
 class ModelSettings(UseSettings):
@@ -63,7 +63,7 @@ class DataSettings(Strict):
     """Which shapes a run learns from, and which it holds out."""
 
     objects: str | None = None
-    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
+    """A field of ids in the files, such as treeID or group. Each id is one shape."""
     val_fraction: Fraction | None = None
     """Share of the train split that picks the checkpoint. Default: 0.1, at most 500 shapes."""
     test_fraction: Fraction | None = None
@@ -76,11 +76,11 @@ class OptimiserSettings(Strict):
     """The optimiser and its learning-rate schedule."""
 
     batch_size: Annotated[int, Field(ge=2)] = 64
-    """Shapes in a step, over all workers."""
+    """Shapes in a training step, summed over all workers."""
     optimiser: Literal["muon", "adamw"] = "muon"
     """muon trains weight matrices with Muon, and the rest with AdamW."""
     learning_rate: Amount = 8e-3
-    """The schedule's first peak."""
+    """The learning rate at the schedule's first peak."""
     norm_boost: Amount = 1
     """The image model's BatchNorm layers learn this many times as fast."""
     weight_decay: Amount = 0.05
@@ -94,7 +94,7 @@ class OptimiserSettings(Strict):
     cycle_peak: Positive = 0.6
     """Each cycle's peak, as a share of the one before."""
     clip: Positive | None = None
-    """Largest norm of a step's gradient."""
+    """Clip each step's gradient to this norm."""
 
 
 class AugmentationSettings(Strict):
@@ -109,7 +109,7 @@ class AugmentationSettings(Strict):
     shift: Amount = 0.025
     """Largest random shift, as a share of the shape's extent."""
     jitter: Amount = 0
-    """Deviation of the noise on each point, clipped at five times that."""
+    """Standard deviation of the noise on each point, clipped at five times that."""
     point_dropout: Fraction = 0
     """Largest share of points dropped at random."""
     crop: Fraction = 0
@@ -136,7 +136,7 @@ class RunSettings(Strict):
     overwrite: bool = False
     """Replace the run that is already in the output folder."""
     self_contained: bool = False
-    """Keep the image model's weights in the run, so that it loads with no network."""
+    """Keep the image model's weights in the run, so that it loads offline."""
     tensorboard: bool = False
     """Also log to TensorBoard, in the run folder."""
     report: bool = True
@@ -205,7 +205,7 @@ class PretrainSettings(FitSettings):
     alpha: Amount = 1
     """The loss is IMC + alpha x CMC."""
     temperature: Positive = 0.1
-    """Of the contrastive losses."""
+    """The temperature of the contrastive losses."""
     probe: Path | None = None
     """Labelled data whose validation split scores checkpoints. Default: DATA's own labels."""
     pictures: bool = True
@@ -236,11 +236,11 @@ class EvalSettings(LoadSettings):
     shots: Count = 10
     """Labelled shapes a class in a few-shot run."""
     runs: Count = 10
-    """Few-shot runs."""
+    """The number of few-shot runs to average."""
     seed: Seed = 0
     """Seeds the few-shot runs and the changed copies."""
     objects: str | None = None
-    """A field of ids in the files, such as treeID or group. Each id is then one shape."""
+    """A field of ids in the files, such as treeID or group. Each id is one shape."""
     label_field: str | None = None
     """Where the part labels or the numbers are. Default: as in training."""
     unlabelled: PartId | None = None

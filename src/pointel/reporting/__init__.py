@@ -1,4 +1,4 @@
-"""Pages to look at: one HTML file each, which loads nothing from a network."""
+"""Pages to look at: one HTML file each, which works offline."""
 
 from pointel.reporting.matches import Pictured, write_matches
 from pointel.reporting.run_report import write_report
