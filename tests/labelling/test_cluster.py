@@ -2,7 +2,7 @@ import csv
 from pathlib import Path
 
 import pytest
-from helpers import BOXES, box, json_lines, write_boxes
+from helpers import BOXES, box, json_lines, save, write_boxes
 from sklearn.metrics import adjusted_rand_score
 
 import pointel
@@ -43,3 +43,11 @@ def test_few_and_identical_shapes():
     assert {row["cluster"] for row in pointel.cluster([box()] * 5, 3, model=model)} == {1, 2, 3}
     with pytest.raises(PointelError, match="too few for 3 clusters"):
         pointel.cluster([box(), box("b")], 3, model=model)
+
+
+def test_one_shape_may_be_a_tile(tmp_path, cli):
+    save(tmp_path / "tiles/tile.npy", box())
+    for command in "cluster", "suggest":
+        code, _, error = cli(command, tmp_path / "tiles", "--out", tmp_path / f"{command}.csv")
+        assert code == 0 and "their ids with --objects" in error
+    assert "Only one distinct shape is left" in error

@@ -6,10 +6,17 @@ import numpy as np
 
 from pointel.data.dataset import Dataset
 from pointel.inference.model import Model
+from pointel.utils.logging import logger
 
 
 def open_shapes(model: Model, data: Path, objects: str | None, skip_bad: bool) -> Dataset:
-    return Dataset.open_checked(data, model.preparation, skip_bad, objects=objects)
+    dataset = Dataset.open_checked(data, model.preparation, skip_bad, objects=objects)
+    if len(dataset.entries) == 1 and not objects:
+        logger.warning(
+            "The data is one shape. If that is a tile or an assembly of several objects, name the "
+            "field of their ids with --objects"
+        )
+    return dataset
 
 
 def given_labels(dataset: Dataset) -> list[str | None]:

@@ -76,7 +76,8 @@ def suggest(
         doubts, guesses = _doubts(judge, dataset, candidates, count, category)
         picks = _pick(model, dataset, known, doubts, count, judges_up)
     if len(picks) < count:
-        logger.info(f"Only {len(picks):,} distinct shapes are left to label")
+        left = f"{len(picks):,} distinct shapes are" if len(picks) > 1 else "one distinct shape is"
+        logger.info(f"Only {left} left to label")
     if table:
         table.extend(dataset.entries, labels, picks)
         classes = [*(label for label in labels if label), *(judge.classes if judge else [])]
@@ -101,8 +102,8 @@ def _check_place(table: LabelFile, dataset: Dataset, labels: list[str | None]) -
         )
     if table.has_labels and any(e.label and not own for e, own in zip(dataset.entries, labels)):
         logger.warning(
-            f"While {table.path} is there, the subfolders' names do not count as labels. If they "
-            "are classes, remove it, and put the unlabelled shapes directly in the data folder"
+            f"{table.path} now decides the labels, and the subfolders' names do not. If those are "
+            "your classes, delete the table, and put unlabelled shapes directly in the data folder"
         )
 
 

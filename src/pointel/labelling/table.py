@@ -103,7 +103,8 @@ class LabelFile:
         self._text = text = read_table_text(self.path, table_columns(self._objects), ["file"])
         if missing := [name for name in self._needed if name not in text.indices]:
             raise PointelError(
-                f"{self.path}: has no {missing[0]} column; add one, or choose another --out"
+                f"{self.path}: has no {missing[0]} column; add one, remove the table, or choose "
+                "another --out"
             )
         if "probability" in text.indices:
             raise PointelError(f"{self.path}: holds predictions, not labels; choose another --out")
