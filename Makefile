@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench builtin gpu-check gpu-packages
+.PHONY: demo test lint docs bench builtin gpu-check gpu-packages
 
 demo: .venv/.pointel
 	$(BIN)/pointel demo
@@ -14,6 +14,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Writes the typed keywords and the two reference pages again, from the settings and docstrings.
+docs: .venv/.dev
+	$(BIN)/python scripts/write_keywords.py
+	$(BIN)/python scripts/write_reference.py
+
 bench: .venv/.bench
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/python -m benchmarks
 
@@ -21,14 +26,14 @@ bench: .venv/.bench
 builtin: .venv/.pointel
 	$(BIN)/python -m pointel.training.builtin
 
-# These two use $(PYTHON) as it is. The check installs nothing, and needs no network.
+# These two use $(PYTHON) as it is. The check installs nothing, and works offline.
 gpu-check: export PYTHONPATH := $(CURDIR)/src:$(CURDIR)/build/gpu-packages
 gpu-check:
 	$(PYTHON) -m benchmarks.gpu_ready
 	$(PYTHON) -m pytest --confcutdir tests/gpu tests/gpu -k cuda; \
 	  tested=$$?; $(PYTHON) -m benchmarks gpu && exit $$tested
 
-# What GPU images tend to lack. Fetch it where there is a network, and carry build/ along.
+# What GPU images tend to lack. Fetch it with an internet connection, and carry build/ along.
 GPU_PYTHON ?= 3.12
 gpu-packages:
 	$(PYTHON) -m pip install --quiet --upgrade --target build/gpu-packages --only-binary :all: \
