@@ -1,9 +1,12 @@
-"""The manual's Python examples run, and the flags that it names exist."""
+"""The manual's examples run, and the flags, messages and output that it quotes are real."""
 
+import ast
 import csv
 import inspect
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import laspy
@@ -19,7 +22,6 @@ from pointel.models import with_architectures
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-REFERENCE = (ROOT / "docs/python.md").read_text()
 
 
 def test_python_examples(tmp_path, monkeypatch, caplog):
@@ -30,7 +32,7 @@ def test_python_examples(tmp_path, monkeypatch, caplog):
         save(tmp_path / f"parts/nut/{seed}.npy", cloud("disc", seed))
     PointCloud(cloud("rod", 9)).export(tmp_path / "scan.ply")
     names = {}
-    for example in re.findall(r"(?s)```python\n(.*?)```", REFERENCE):
+    for example in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text()):
         exec(example, names)
     exec(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/export.md").read_text())[1], names)
     assert names["pipeline"].predict(["scan.ply"]).tolist() == ["bolt"]
@@ -57,25 +59,16 @@ def test_flags_exist():
     assert set(re.findall(r"(?<![\w-])--([a-z][\w-]*)", text)) - launchers <= known
 
 
-def names_in_table(title):
-    """What the first column of that table in the Python reference names."""
-    table = REFERENCE.partition(f"| {title} |")[2].partition("\n\n")[0]
-    rows = table.split("\n")[2:]
-    return {name for row in rows for name in re.findall(r"`(\w+)[(`]", row.split(" | ")[0])}
-
-
-def test_the_reference_has_every_public_name_and_no_other():
-    assert names_in_table("function") <= set(pointel.__all__)
-    missing = [name for name in pointel.__all__ if not re.search(rf"[`.]{name}[(`]", REFERENCE)]
-    assert missing == []
-    members = {name for name in vars(pointel.Model) if not name.startswith("_")}
-    assert names_in_table("member") == members - {"decoder", "decoded"} | {"network"}
+def test_the_reference_is_current():
+    """In a process of its own, where no other test has registered a model."""
+    subprocess.run([sys.executable, ROOT / "scripts/write_reference.py", "--check"], check=True)
 
 
 def test_public_docstrings_describe_every_argument():
     public = [getattr(pointel, name) for name in pointel.__all__]
     assert all(each.__doc__ for each in public)
-    methods = [vars(pointel.Model).get(name) for name in names_in_table("member")]
+    documented = re.findall(r"(?m)^#+ Model\.(\w+)", (ROOT / "docs/reference.md").read_text())
+    methods = [vars(pointel.Model)[name] for name in documented]
     for function in filter(inspect.isfunction, map(inspect.unwrap, public + methods)):
         for name in inspect.signature(function).parameters.keys() - {"self"}:
             assert re.search(rf"\b{name}[:=,]", function.__doc__), (function.__name__, name)
@@ -95,28 +88,66 @@ def test_the_manuals_commands_parse():
             app.parse_args(words, exit_on_error=False, print_error=False)
 
 
+def anchors_in(page):
+    """As GitHub makes them: a repeated title gets a number."""
+    text, anchors = "".join(page.read_text("utf-8").lower().split("```")[::2]), []
+    for title in re.findall(r"(?m)^#+ (.*)", text):
+        anchor = re.sub(r"[^\w -]", "", title).replace(" ", "-")
+        anchors.append(f"{anchor}-1" if anchor in anchors else anchor)
+    return anchors
+
+
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    broken = []
+    for page in *PAGES, ROOT / "CHANGELOG.md":
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
-            assert target.exists(), (page.name, file)
-            if anchor:
-                titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
-                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append((page.name, file, anchor))
+    assert broken == []
+
+
+def test_troubleshooting_quotes_real_messages():
+    trees = (ast.parse(file.read_text("utf-8")) for file in (ROOT / "src").rglob("*.py"))
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    source = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    quoted = re.findall(r"(?m)^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text())
+    assert len(quoted) > 30 and [message for message in quoted if message not in source] == []
+
+
+def reads_as(quoted, printed):
+    """The same words, and similar numbers. Another CPU may pick or rank other meshes."""
+    kinds, number = "|".join(demo._KINDS), r"\d+(?:\.\d+)?"
+    lines = [re.sub(rf"\b({kinds})(_\d\d\.\w+|\b)", "KIND", line) for line in (quoted, printed)]
+    words = [re.sub(number, "0", line).split() for line in lines]
+    return words[0] == words[1] and all(
+        abs(float(a) - float(b)) <= (max(0.05, float(a) / 10) if "." in a else 3)
+        for a, b in zip(*(re.findall(number, line) for line in lines))
+    )
 
 
 def test_the_tutorial(tmp_path, monkeypatch, cli):
-    """With half of the meshes. The subfolders' names stand in for the reader's labels."""
+    """The subfolders' names stand in for the reader's labels."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(demo, "_OF_EACH_CLASS", 6)
     monkeypatch.setattr(demo, "_CHAIRS", 0)
     table = demo.write_demo_files(Path("pointel-demo")).shapes / "labels.csv"
-    for command in commands_in(ROOT / "docs/tutorial.md")[1:]:
-        assert cli(*shlex.split(command))[0] == 0, command
-        if command.startswith("suggest"):
-            table.write_text(re.sub(r"(?m)^(\w+)(/.*,)$", r"\1\2\1", table.read_text()))
+    _, *blocks = (ROOT / "docs/tutorial.md").read_text().split("```")[1::2]
+    for commands, quoted in zip(blocks[::2], blocks[1::2], strict=True):
+        printed = ""
+        for command in re.findall(r"(?m)^pointel (.*)", commands):
+            code, out, error = cli(*shlex.split(command))
+            assert code == 0, command
+            printed += (error + out).replace("\\", "/")
+            if command.startswith("suggest"):
+                table.write_text(re.sub(r"(?m)^(\w+)(/.*,)$", r"\1\2\1", table.read_text()))
+            if command.endswith("unseen-mug.stl"):
+                assert out.splitlines()[1].split()[1] == "mug"
+        lines = iter(printed.splitlines())  # so that the order counts
+        for line in quoted.splitlines()[1:]:
+            is_skipped = line == "..." or line.startswith("Report:")  # as conftest.py has it
+            assert is_skipped or any(reads_as(line, each) for each in lines), (line, printed)
     rows = list(csv.DictReader(Path("library/unlabelled-predictions.csv").read_text().splitlines()))
-    assert len(rows) == 24 and sum(Path(r["file"]).parent.name == r["label"] for r in rows) >= 22
+    assert len(rows) == 72 and sum(Path(r["file"]).parent.name == r["label"] for r in rows) >= 68
 
 
 def test_the_readmes_examples(tmp_path, monkeypatch, cli):
