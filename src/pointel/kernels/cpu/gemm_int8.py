@@ -67,7 +67,10 @@ def pack_rows(matrix: Matrix, count: int, depth: int, packed: Packed) -> None:
             a, b = load(values, c), load(values, c + LANES)
             peak, run = maximum(peak, maximum(a * a, b * b)), total(a * a + b * b)
             longest, whole = run if run > longest else longest, whole + run
-        by_peak, by_run = greatest(peak) * np.float32(127**-2), longest * np.float32(RUN_LENGTH**-2)
+        by_peak, by_run = (
+            greatest(peak) * np.float32(1 / 127**2),
+            longest * np.float32(1 / RUN_LENGTH**2),
+        )
         scales[row] = np.sqrt(by_peak if by_peak > by_run else by_run) + (
             whole - whole
         )  # keeps a NaN
