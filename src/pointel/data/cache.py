@@ -162,7 +162,7 @@ class Cache:
     def _append(
         self, records: np.ndarray, missing: dict[int, Entry], preparation: Preparation
     ) -> np.ndarray:
-        logger.info(f"Preparing {len(missing):,} shapes")
+        logger.info(f"Preparing {len(missing):,} shape{'s' * (len(missing) > 1)}")
         added = []
         results = prepare_entries(list(missing.values()), preparation, True, self._labelling)
         with self._file.open("ab") as file, progress_bar("Preparing") as show:

@@ -92,7 +92,8 @@ class Dataset:
     @cached_property
     def duplicates(self) -> list[list[int]]:
         """The sets of rows that are copies of one shape. See `dedup`."""
-        first, rows = dedup.first_copies(self.cache.fingerprints), defaultdict(list)
+        fingerprints, rows = self.cache.fingerprints, defaultdict(list)
+        first = dedup.with_exports(dedup.first_copies(fingerprints), self.entries, fingerprints)
         for row in np.flatnonzero(np.bincount(first)[first] > 1).tolist():
             rows[first[row]].append(row)
         return list(rows.values())
@@ -115,6 +116,11 @@ class Dataset:
             raise PointelError(f"data has {found}; give (shapes, labels) with two classes or more")
         if self.objects:
             raise PointelError(f"{self.path}: has {found}; give a table of file, object and label")
+        if self.listing.layout == "table" and not self.classes:
+            raise PointelError(
+                f"{self.path}: has no labels, as its table is not filled in; label some shapes "
+                "there, or replace it with the table that the labelling page saved"
+            )
         tables = [name for name in self.listing.passed_over if name.lower().endswith(".csv")]
         table = f"give a table of file and label{f', such as {abridged(tables)}' if tables else ''}"
         raise PointelError(

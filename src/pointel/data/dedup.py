@@ -6,8 +6,13 @@ agree closely. The limits below are fractions of the sampling noise, 1 over the 
 count, which is about how much two samplings of one surface differ.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
 import numpy as np
 
+from pointel.data.entry import Entry
 from pointel.data.fingerprint import MIN_THICKNESS
 from pointel.utils.arrays import components
 
@@ -18,7 +23,7 @@ _FEW_ROWS, _FEW_ROWS_FRACTION = 5, 0.1
 _MESH_ROWS = 2000  # rounding moves a whole plane of faces alike, so more faces average no better
 _NEIGHBOURS, _CROWD = 8, 12
 _MIN_SLACK, _SHAPES_PER_SLACK = 3, 3000
-_WAVE_TOLERANCE = 3e-5
+_WAVE_TOLERANCE, _EXPORT_TOLERANCE = 3e-5, 0.1
 
 
 def first_copies(fingerprints: np.ndarray) -> np.ndarray:
@@ -32,6 +37,24 @@ def first_copies(fingerprints: np.ndarray) -> np.ndarray:
         first = components(len(first), pairs)[first]
         candidates, queries = np.unique(first), np.unique(first[pairs])
     return first
+
+
+def with_exports(first: np.ndarray, entries: Sequence[Entry], fingerprints: np.ndarray) -> np.ndarray:
+    """`first_copies`' result, with such files as bolt.step and bolt.stl joined too.
+
+    They are often meshed differently. So here like proportions do, unless their labels differ.
+    """
+    named, pairs = defaultdict(list), []
+    for row, entry in enumerate(entries):
+        if entry.row is None and not (entry.held or entry.object):
+            named[entry.path.rpartition(".")[0].casefold()].append(row)
+    axes = np.hypot(fingerprints["axes"], MIN_THICKNESS)
+    for rows in named.values():
+        for a, b in combinations(rows, 2):
+            agree = len({entries[a].label, entries[b].label} - {None}) < 2
+            if agree and np.allclose(axes[a], axes[b], _EXPORT_TOLERANCE):
+                pairs.append((first[a], first[b]))
+    return components(len(first), np.array(pairs))[first] if pairs else first
 
 
 def matches_waves(waves: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -102,5 +102,5 @@ def _downloaded(name: str, repository: str, revision: str | None) -> Path:
     except Exception as error:  # the hub client's errors share no base
         raise PointelError(
             f"{name}: is no folder here, and could not be fetched from the Hugging Face Hub "
-            f"({first_line(error)}); check the name, the network and `hf auth login`"
+            f"({first_line(error)}); check the name, your connection and `hf auth login`"
         ) from None

@@ -11,6 +11,7 @@ import torch
 from pointel import models
 from pointel.config import RECIPES, FitSettings, Labelling, TrainSettings, read_toml
 from pointel.data.dataset import Dataset
+from pointel.data.entry import Entry
 from pointel.data.layouts.detect import list_data
 from pointel.data.parts import part_ids_in
 from pointel.data.splits import Splits
@@ -21,6 +22,7 @@ from pointel.tasks import build_network, default_settings, task_type
 from pointel.tasks.balance import round_robin
 from pointel.tasks.few_labels import class_solver
 from pointel.tasks.part_head import closing_seconds
+from pointel.utils.logging import quietened
 from pointel.wording import setting_name
 
 # Fine-tuning wins only past both of these, and only with time for enough epochs.
@@ -77,12 +79,13 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     if not task_type(asked.task).labels_are_classes:
         return Choice(builtin, "its solved head learns a number from few labels, in seconds")
 
-    entries = (entry for entry in list_data(data, asked.objects).entries if entry.split != "test")
+    entries = (entry for entry in _entries(asked, data) if entry.split != "test")
     counts = Counter(entry.label for entry in entries if entry.label is not None)
     known = [min(count, asked.labels_per_class or count) for count in counts.values()] or [0]
     usual, total = statistics.median(known), sum(known)
     if usual <= _FEW_LABELS or total <= _FEW_IN_ALL:
-        return Choice(builtin, f"with {usual:g} labelled shapes a class, it does best frozen")
+        shapes = f"{usual:g} labelled shape{'s' * (usual != 1)}"
+        return Choice(builtin, f"with {shapes} a class, it does best frozen")
     epochs = _epochs_in_time(asked, world, _STEP_SECONDS * total)
     if epochs and epochs < _LEAST_EPOCHS:
         return Choice(builtin, f"{asked.minutes:g} minutes are too few to fine-tune it")
@@ -96,9 +99,14 @@ def choose(asked: FitSettings, data: Path, world: World) -> Choice:
     return Choice(tuned, reason)
 
 
+@quietened("pointel")  # training lists the data again, and says what there is to say
+def _entries(asked: FitSettings, data: Path) -> list[Entry]:
+    return list_data(data, asked.objects).entries
+
+
 def _for_parts(asked: TrainSettings, data: Path, world: World) -> Choice:
     frozen = Choice({"model": "builtin"}, "its descriptors learn parts from few shapes, in seconds")
-    if not asked.minutes or len(list_data(data, asked.objects).entries) < _PARTS_TO_TUNE:
+    if not asked.minutes or len(_entries(asked, data)) < _PARTS_TO_TUNE:
         return frozen
     usual = {
         k: v

@@ -123,7 +123,7 @@ def _from_hub(name: str) -> Weights:
     description = describe(name)
     if not description.hf_hub_id:
         raise PointelError(f"{name}: timm has no weights for it on the hub; {_GIVE_A_FILE}")
-    # A copy that is already here needs no network, and is the one that earlier runs used.
+    # A copy that is already here needs no download, and is the one that earlier runs used.
     if isinstance(
         cached := try_to_load_from_cache(description.hf_hub_id, "model.safetensors"), str
     ):
@@ -134,7 +134,7 @@ def _from_hub(name: str) -> Weights:
             return load_state_dict_from_hf(description.hf_hub_id, file, weights_only=True)
     except Exception as error:  # the hub client's errors share no base
         raise PointelError(
-            f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check the "
-            f"network, or {_GIVE_A_FILE}. To work offline, use --model vipformer-tiny and "
+            f"{name}: could not download {description.hf_hub_id} ({first_line(error)}); check your "
+            f"connection, or {_GIVE_A_FILE}. To work offline, use --model builtin and "
             "leave out --teacher"
         ) from None
