@@ -17,5 +17,6 @@ if __name__ == "__main__":
         "search",
         "preparation",
         "startup",
+        "commands",
     ]:
         importlib.import_module(f"benchmarks.{name}").main()

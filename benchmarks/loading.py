@@ -18,7 +18,7 @@ def main():
             folder = Path(scratch, "data", str(file % 10))
             folder.mkdir(parents=True, exist_ok=True)
             np.save(folder / f"{file}.npy", random.random((1024, 3), np.float32))
-        settings = {"epochs": 1, "report": False, "overwrite": True}
+        settings = {"model": "vipformer-tiny", "epochs": 1, "report": False, "overwrite": True}
         for _ in range(2):  # the first loads the kernels
             with cProfile.Profile() as profile:
                 pointel.train(f"{scratch}/data", f"{scratch}/run", **settings)

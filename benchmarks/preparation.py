@@ -30,6 +30,7 @@ def large_cloud(count):
 def start_training(data, run):
     """Seconds until the first step begins, and the resident megabytes ten seconds later."""
     words = [sys.executable, "-m", "pointel", "train", data, "--out", run, "--overwrite"]
+    words += ["--model", "vipformer-tiny"]
     environment = {name: value for name, value in os.environ.items() if "MALLOC" not in name}
     began = time.perf_counter()
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment) as process:

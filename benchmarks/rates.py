@@ -1,6 +1,7 @@
 """Each model's inference in bulk, as a share of this machine's matrix-product rate."""
 
 import copy
+from functools import partial
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -9,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import pointel
 from benchmarks.p2p import clouds
 from benchmarks.timing import in_turns
-from pointel.kernels.dense import int16
+from pointel.kernels.dense import int16, packed
 from pointel.models.p2p.encoder import P2P
 
 MODELS = [
@@ -30,10 +31,13 @@ def product_rates():
     def product():
         return int16.linear(rows, weight)
 
+    with packed.in_int8():
+        in_int8 = packed.Chain(packed.Linear(weight, torch.zeros(len(weight))))
     calls = {
         "float32": product,
         "bfloat16": torch.autocast("cpu", torch.bfloat16)(product),
         "int16": int16.enabled()(product),
+        "int8": partial(in_int8, rows.numpy()),
     }
     times = in_turns(calls, 1)
     return {name: 2e-6 * len(rows) * weight.numel() / taken for name, taken in times.items()}

@@ -84,7 +84,7 @@ def rendering():
 def agreement():
     """The least cosine of pointel's embeddings to the baseline's, given its weights."""
     baseline, points = plain.PointBranch().eval(), clouds(8)
-    for precision in "float32", "bfloat16", "int16":
+    for precision in "float32", "bfloat16", "int16", "int8":
         model = pointel.create(MODEL, classes=CLASSES, device="cpu", precision=precision)
         model.network.encoder.load_state_dict(from_baseline(baseline.state_dict()))
         with torch.no_grad():

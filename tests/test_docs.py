@@ -177,3 +177,11 @@ def test_the_readmes_examples(tmp_path, monkeypatch, cli):
     names = {}
     exec(example.replace('out="run"', 'out="again"'), names)
     assert names["model"].classes == ["ball", "disc", "rod"]
+
+
+def test_an_empty_table_is_named_once_and_as_the_cause(tmp_path, cli):
+    write_classes(tmp_path, 2, "{kind}{seed}.npy")
+    rows = "".join(f"{file.name},\n" for file in tmp_path.glob("*.npy"))
+    (tmp_path / "labels.csv").write_text(f"file,label\n{rows}")
+    code, _, error = cli("train", tmp_path, "--out", tmp_path.with_name("unfilled-run"))
+    assert code and error.count("Using the table") == 1 and "table is not filled in" in error

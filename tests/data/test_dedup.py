@@ -147,3 +147,22 @@ def test_eval_leaves_out_the_copies_and_groups_of_training_shapes(tmp_path):
     table.write_text("file,label,group\nseen.npy,ball,a\nbeside.npy,ball,a\nnew.npy,ball,b\n")
     dataset = Dataset.open(table, model.config.preparation)
     assert [dataset.entries[row].name for row in rows_to_score(dataset, model)] == ["new.npy"]
+
+
+def test_exports_of_one_part_are_copies_however_they_are_meshed(tmp_path):
+    def rod(name, sections, height=5):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        trimesh.creation.cylinder(1, height, sections).export(tmp_path / name)
+
+    for name, sections in ("a/Rod.stl", 12), ("a/rod.obj", 60), ("a/other.stl", 7):
+        rod(name, sections)
+    rod("a/rod.ply", 12, height=1)
+    dataset = Dataset.open(tmp_path, Preparation())
+    names = [{dataset.entries[row].name for row in rows} for rows in dataset.duplicates]
+    assert names == [{"a/Rod.stl", "a/rod.obj"}]
+
+
+def test_each_real_step_file_is_a_copy_of_its_stl(real_data):
+    dataset = Dataset.open(real_data / "cad_files", Preparation())
+    names = [{Path(dataset.entries[row].name).stem for row in rows} for rows in dataset.duplicates]
+    assert sorted(map(len, names)) == [1] * 19
