@@ -110,9 +110,11 @@ def small(count):
 
 def views():
     model, points = pointel.load("views", device="cpu"), p2p.clouds(8).numpy()
+    rounded = pointel.load("views", device="cpu", precision="int8")
     peer = exported(FirstLayers(), torch.randn(8, 3, 98, 98))
     calls = {
         "pointel": lambda: model.embed(points),
+        "pointel in int8": lambda: rounded.embed(points),
         "its image model in ONNX Runtime in int8": repeated(peer, len(points)),
     }
     report("views", in_turns(calls, len(points), PAUSE))

@@ -82,3 +82,13 @@ def test_an_export_that_differs_is_not_kept(trained, tmp_path, monkeypatch):
     assert (tmp_path / "model.onnx").read_text() == "the last export"
     with pytest.raises(PointelError, match=r"end its name in \.onnx"):
         pointel.export(trained, tmp_path / "model.pt")
+
+
+def test_a_batch_of_any_size_runs_in_slices(tmp_path):
+    model = pointel.create("vipformer-small", classes=3, precision="float32", **TOY)
+    pointel.export(model, tmp_path / "model.onnx")
+    points = model.prepare([cloud(seed=seed) for seed in range(19)])
+    expected = model.network(torch.from_numpy(points)).detach().numpy()
+    for count in 1, 8, 19:
+        found, _ = outputs(tmp_path / "model.onnx", points=points[:count])
+        np.testing.assert_allclose(found, expected[:count], atol=1e-4)

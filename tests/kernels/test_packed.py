@@ -95,7 +95,9 @@ def test_int8_sums_do_not_overflow_where_rows_and_weights_are_alike(rectified):
     with packed.in_int8():
         found = Chain(*unchanged, Linear(weight, torch.zeros(96)))(x.numpy())
     lengths = x.norm(dim=1)[:, None] * weight.norm(dim=1)
-    assert ((torch.from_numpy(found) - x @ weight.T).abs() / lengths).max() < 0.1  # an overflow is 1 or more
+    assert (
+        (torch.from_numpy(found) - x @ weight.T).abs() / lengths
+    ).max() < 0.1  # an overflow is 1 or more
 
 
 def test_int8_keeps_its_digits_beside_an_outlier():

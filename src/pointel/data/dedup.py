@@ -39,7 +39,9 @@ def first_copies(fingerprints: np.ndarray) -> np.ndarray:
     return first
 
 
-def with_exports(first: np.ndarray, entries: Sequence[Entry], fingerprints: np.ndarray) -> np.ndarray:
+def with_exports(
+    first: np.ndarray, entries: Sequence[Entry], fingerprints: np.ndarray
+) -> np.ndarray:
     """`first_copies`' result, with such files as bolt.step and bolt.stl joined too.
 
     They are often meshed differently. So here like proportions do, unless their labels differ.

@@ -33,8 +33,10 @@ _mode_lock = threading.Lock()
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode, then each submodule's own mode again."""
     with _mode_lock:
-        parts = {module, *layers_within(module)}
-        training = [part for part in parts if part.training or part in _evaluating]
+        parts = module, *layers_within(module)
+        training = {
+            part for part in parts if part.training or (_evaluating and part in _evaluating)
+        }
         _evaluating.update(training)
         for part in training:
             part.training = False

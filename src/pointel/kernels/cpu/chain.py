@@ -6,7 +6,7 @@ layer. A layer is a LayerNorm or a product with packed weights, and then an acti
 
 import numpy as np
 
-from pointel.kernels import GELU, RELU
+from pointel.kernels import GELU, RELU, SKIP
 from pointel.kernels.cpu import gemm_int8, gemm_int16
 from pointel.kernels.cpu.gemm_int16 import NO_FLOOR, Matrix, space
 from pointel.kernels.cpu.openmp import Plan, launcher
@@ -100,6 +100,16 @@ def _give(matrix: Matrix, rows: int, group: int, adds: bool, out: np.ndarray, fi
             store(out, to + c, value + load(out, to + c) if adds else value)
 
 
+@inlined
+def _add_both_ways(matrix: Matrix, rows: int, out: np.ndarray, first: int) -> None:
+    (values, at, stride), width = matrix, out.shape[1]
+    for row in range(rows):
+        for c in range(0, width, LANES):
+            value = load(values, at + row * stride + c) + load(out, (first + row) * width + c)
+            store(values, at + row * stride + c, value)
+            store(out, (first + row) * width + c, value)
+
+
 @helper
 def _chain(
     _: int,
@@ -145,6 +155,8 @@ def _chain(
                 _normalise(block, rows, depth, weights, panels, floor)
             if activation == GELU:
                 _gelu(block, rows, width)
+            elif activation == SKIP:
+                _add_both_ways(block, rows, out, first)
         _give(block, count, group, adds, out, first)
 
 

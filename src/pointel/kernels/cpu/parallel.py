@@ -65,9 +65,9 @@ def _pool(_process: int) -> ThreadPoolExecutor:
 
 def on_team(kernel: Callable[..., None], count: int, *arguments: object) -> None:
     """As `parallel_for`, for a kernel that `openmp.launcher` starts."""
-    shards = shard_count(count)
+    shards = min(count, threads := torch.get_num_threads()) or 1
     if shards == 1 or libgomp.start_team:
         start = _TEAM_ADDRESS if shards > 1 else 0
-        kernel((start, torch.get_num_threads(), 0, shards, shards, count), arguments)
+        kernel((start, threads, 0, shards, shards, count), arguments)
     else:
         parallel_for(lambda at, _: kernel((0, 1, at, at + 1, shards, count), arguments), count)

@@ -1,6 +1,7 @@
 """What every fused module shares: the test of whether it may skip its layers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from pointel.kernels.dense.packed import Packed
 from pointel.utils.modules import layers_within
 
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+_hooks_of, _is_training = attrgetter(*_HOOKS), attrgetter("training")
 
 
 class Fused(nn.Module):
@@ -40,7 +42,7 @@ class Fused(nn.Module):
         if not (packed.suits(x) and not self.training and x.numel()):
             return False
         layers = layers_within(self)
-        return _are_untouched(layers, self._all_layers) and not any(m.training for m in layers)
+        return _are_untouched(layers, self._all_layers) and not any(map(_is_training, layers))
 
     def packed(self, pack: Callable[[], Packed]) -> Packed:
         return packed.remembered(self, self._all_layers, pack)
@@ -57,5 +59,4 @@ def _are_untouched(layers: Sequence[nn.Module], originals: Sequence[nn.Module]) 
 def _is_untouched(layer: nn.Module, original: nn.Module) -> bool:
     # Training on several GPUs swaps in SyncBatchNorm, which `norms.py` takes into account.
     is_same = layer is original or type(layer) is nn.SyncBatchNorm
-    attributes = vars(layer)
-    return is_same and "forward" not in attributes and not any(map(attributes.get, _HOOKS))
+    return is_same and "forward" not in layer.__dict__ and not any(_hooks_of(layer))

@@ -10,13 +10,12 @@ from pointel.kernels.dense.packed import Chain, Linear, Norm
 
 
 class PackedBlock(NamedTuple):
-    """Four kernel calls. With a context, `qkv` gives only the queries."""
+    """Three kernel calls. With a context, `qkv` gives only the queries."""
 
     qkv: Chain
     heads: int
     scale: float
-    out: Chain
-    mlp: Chain
+    rest: Chain
 
     def update(self, x: np.ndarray, shapes: int, context: np.ndarray | None = None) -> None:
         """Tokens [shapes x T, dim], in place. A context [shapes, N, F] is both keys and values."""
@@ -24,8 +23,7 @@ class PackedBlock(NamedTuple):
             mixed = attend_to_self(self.qkv(x), shapes, self.heads, self.scale)
         else:
             mixed = attend_to_shared(self.qkv(x), context, self.scale)
-        self.out(mixed, add_to=x)
-        self.mlp(x, add_to=x)
+        self.rest(mixed, add_to=x)
 
 
 def norm(layer: Any, activation: int = 0) -> Norm:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pointel.kernels import GELU, LANES, RELU
+from pointel.kernels import GELU, LANES, RELU, SKIP
 from pointel.kernels.dense.packed import Chain, Linear, Norm
 from pointel.models.fused.attention import Factored
 from pointel.models.fused.base import Fused
@@ -89,7 +89,7 @@ def _narrow_context(layer: Any, after: Any) -> tuple[Linear, Norm, Tensor]:
 
 
 def _packed_block(block: Any, basis: Any) -> PackedBlock:
-    qkv, out = linear(block.qkv), linear(block.out)
+    qkv, out = linear(block.qkv), linear(block.out, SKIP)
     if block.context_norm is not None:
         # Keys and values are linear in the narrow context, so their layers fold into these two.
         # A shift of all keys changes no attention weight.
@@ -97,9 +97,9 @@ def _packed_block(block: Any, basis: Any) -> PackedBlock:
         asking = ((to_key @ basis).mT @ to_query).flatten(0, 1)
         qkv = Linear(asking, asking.new_zeros(len(asking)))
         shift = out.weight @ (to_value.flatten(0, 1) @ block.context_norm.bias) + block.out.bias
-        out = Linear(out.weight @ torch.block_diag(*(to_value @ basis)), shift)
-    mlp = Chain(norm(block.mlp[0]), linear(block.mlp[1], GELU), linear(block.mlp[3]))
-    return PackedBlock(Chain(norm(block.norm), qkv), block.heads, block.scale, Chain(out), mlp)
+        out = Linear(out.weight @ torch.block_diag(*(to_value @ basis)), shift, SKIP)
+    rest = Chain(out, norm(block.mlp[0]), linear(block.mlp[1], GELU), linear(block.mlp[3]))
+    return PackedBlock(Chain(norm(block.norm), qkv), block.heads, block.scale, rest)
 
 
 def _packed_embedding(module: PatchEmbedding) -> tuple[Chain, Chain, Chain]:

@@ -6,7 +6,7 @@ import torch
 from timm.models import resnet, vision_transformer
 from torch import Tensor, nn
 
-from pointel.kernels import GELU, LANES, dispatch
+from pointel.kernels import GELU, LANES, SKIP, dispatch
 from pointel.kernels.dense.convolution import PackedConvolution
 from pointel.kernels.dense.packed import Chain
 from pointel.models.fused.base import Fused
@@ -24,14 +24,14 @@ class VitBlock(Fused, vision_transformer.Block):
         return out
 
     def _pack(self) -> PackedBlock:
-        attention, mlp = self.attn, self.mlp
         first, second = (getattr(scale, "gamma", None) for scale in (self.ls1, self.ls2))
+        attention = self.attn
+        mlp = norm(self.norm2), linear(self.mlp.fc1, GELU), linear(self.mlp.fc2, gain=second)
         return PackedBlock(
             Chain(norm(self.norm1), linear(attention.qkv)),
             attention.num_heads,
             attention.scale,
-            Chain(linear(attention.proj, gain=first)),
-            Chain(norm(self.norm2), linear(mlp.fc1, GELU), linear(mlp.fc2, gain=second)),
+            Chain(linear(attention.proj, SKIP, first), *mlp),
         )
 
 

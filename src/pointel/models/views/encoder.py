@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from pointel.config import ImageModel, ModelConfig
 from pointel.models.backbones.backbone import Backbone
 from pointel.models.base import ViewEncoder
-from pointel.models.fused.timm_layers import VitBlock, fused_form
 from pointel.models.views.config import ViewsConfig
 from pointel.ops.render import close_up, densified, normalise_images, view_rotations
 
@@ -30,8 +29,6 @@ class Views(ViewEncoder):
         super().__init__(size.image_size, _rings(*size.views))
         self.backbone = Backbone(source, size.image_size, tuned=False).eval()
         self.around, rings = size.views
-        if VitBlock in map(fused_form, self.backbone.modules()):
-            self.inference_precision = "int8"
         self.levels = self.backbone.choose_levels(_DEPTHS)
         self.num_features = 2 * rings * sum(self.backbone.levels[level][0] for level in self.levels)
 
