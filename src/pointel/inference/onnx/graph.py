@@ -150,7 +150,7 @@ def _sizes(value: onnx.ValueInfoProto) -> list[int]:
 
 
 def _with_batch(one: onnx.ValueInfoProto, name: str, has_one: bool) -> onnx.ValueInfoProto:
-    shape = ["batch", *_sizes(one)[has_one:]]
+    shape: list[str | int] = ["batch", *_sizes(one)[has_one:]]
     return helper.make_tensor_value_info(name, one.type.tensor_type.elem_type, shape)
 
 

@@ -25,10 +25,10 @@ _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*|.*)", re.MULTILINE)
 def cached_kernel(**options: Any) -> Any:
     """`njit(cache=True)`, but never stale, quicker to load, and content with no writable folder."""
 
-    options = {"error_model": "numpy"} | options
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
 
     def decorate(function: Callable[..., Any]) -> Any:
-        dispatcher: Any = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+        dispatcher: Any = njit(**options)(function)
         try:
             dispatcher._cache = _QuickCache(function)
         except (RuntimeError, OSError):  # no folder is writable, or there is no source file

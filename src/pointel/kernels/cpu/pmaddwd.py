@@ -55,7 +55,7 @@ def add_byte_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
     """int16 sums, which wrap around, plus the products of unsigned `a` and signed `b` in pairs."""
 
     def build(context: Any, builder: Any, __: Any, values: Any) -> Any:
-        products = _pair_products(context, builder, *values[1:], 8)
+        products = _pair_products(context, builder, values[1], values[2], 8)
         sums = builder.bitcast(values[0], products.type)
         return builder.bitcast(builder.add(sums, products), FLOATS)
 

@@ -62,8 +62,8 @@ class FusedPointBranch(Fused, PointBranch):
         position = Chain(linear(self.position[0], GELU), linear(self.position[2]))
         context = basis = None
         if self.size.cross_attention:
-            *narrow, basis = _narrow_context(self.context_out, self.transformer[0].context_norm)
-            context = Chain(linear(self.context_in[0]), norm(self.context_in[1], RELU), *narrow)
+            moved, unit, basis = _narrow_context(self.context_out, self.transformer[0].context_norm)
+            context = Chain(linear(self.context_in[0]), norm(self.context_in[1], RELU), moved, unit)
         blocks = [_packed_block(block, basis) for block in self.transformer]
         return _Packed(*_packed_embedding(self.embedding), position, context, blocks)
 
@@ -105,14 +105,13 @@ def _packed_block(block: Any, basis: Any) -> PackedBlock:
 def _packed_embedding(module: PatchEmbedding) -> tuple[Chain, Chain, Chain]:
     """A patch's maximum, what that adds to each point's hidden layer, and the token."""
     scale, shift = scale_and_shift(module.local_norm)
-    local = linear(module.local_in, RELU, gain=scale)
-    local = local._replace(bias=local.bias + shift)
+    first, second = module.local_in, module.mixed_in
+    local = Linear(first.weight * scale[:, None], first.bias * scale + shift, RELU)
     scale, shift = scale_and_shift(module.mixed_norm)
-    mixed = linear(module.mixed_in, gain=scale)
-    of_summary, of_local = mixed.weight.chunk(2, 1)
+    of_summary, of_local = (second.weight * scale[:, None]).chunk(2, 1)
     hidden = Linear(of_local @ module.local_out.weight, None, RELU)
     return (
         Chain(local, linear(module.local_out)),
-        Chain(Linear(of_summary, mixed.bias + shift + of_local @ module.local_out.bias)),
+        Chain(Linear(of_summary, second.bias * scale + shift + of_local @ module.local_out.bias)),
         Chain(local, hidden, linear(module.mixed_out)),
     )

@@ -1,5 +1,6 @@
 """timm's ViT and ResNet layers, packed for inference on the CPU. Importing this imports timm."""
 
+from itertools import chain
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ class VitBlock(Fused, vision_transformer.Block):
 
     def _pack(self) -> PackedBlock:
         first, second = (getattr(scale, "gamma", None) for scale in (self.ls1, self.ls2))
-        attention = self.attn
+        attention: Any = self.attn
         mlp = norm(self.norm2), linear(self.mlp.fc1, GELU), linear(self.mlp.fc2, gain=second)
         return PackedBlock(
             Chain(norm(self.norm1), linear(attention.qkv)),
@@ -51,7 +52,8 @@ class ResNet(Fused, resnet.ResNet):
 
     def _pack(self) -> tuple[PackedConvolution, list[list[Any]]]:
         blocks = []
-        for block in (*self.layer1, *self.layer2, *self.layer3, *self.layer4):
+        stages: Any = self.layer1, self.layer2, self.layer3, self.layer4
+        for block in chain.from_iterable(stages):
             steps = range(1, 4 if isinstance(block, resnet.Bottleneck) else 3)
             *layers, last = ((getattr(block, f"conv{i}"), getattr(block, f"bn{i}")) for i in steps)
             shortcut = block.downsample and _folded(*block.downsample)
