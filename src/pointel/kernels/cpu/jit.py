@@ -25,7 +25,7 @@ _IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*|.*)", re.MULTILINE)
 def cached_kernel(**options: Any) -> Any:
     """`njit(cache=True)`, but never stale, quicker to load, and content with no writable folder."""
 
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher: Any = njit(**options)(function)
