@@ -101,6 +101,16 @@ def test_an_imported_scanobjectnn_checkpoint_takes_points_as_they_are(tmp_path):
         model.prepare(y_up + 5e6)
 
 
+def test_fine_tuning_an_imported_checkpoint_keeps_its_images(shapes, tmp_path):
+    """The authors use ImageNet's mean and deviation, where this image model declares 0.5."""
+    torch.save({"state_dict": as_released(RESNET, 40, "linear")[0]}, tmp_path / "p2p.pth")
+    sizes = {"points": 64, "image_size": 32, "views": (2, 1)}
+    start = pointel.import_p2p(tmp_path / "p2p.pth", tmp_path / "run", P2P, **sizes)
+    tuned = pointel.train(shapes, tmp_path / "next", init=tmp_path / "run", freeze=True, epochs=1)
+    assert tuned.config.architecture.image_std == plain.IMAGENET_STD
+    np.testing.assert_allclose(tuned.embed(cloud()), start.embed(cloud()), atol=1e-5)
+
+
 class Marker:
     def __init__(self, path):
         self.path = path

@@ -51,13 +51,16 @@ class Architecture(Strict):
         not_inherited: fields that belong to a training schedule, so `init` does not pass them on.
         of_the_head: fields that `init` passes on only from a run of the same task.
         must_match: fields that change what the weights mean without changing their shapes.
-        derived: fields that `for_settings` fills in. They are saved, but are no settings.
+        derived: fields that the methods below fill in. They are saved, but are no settings.
+        kept: those of `derived` that the weights have learned to expect, so that a resumed run, or
+            one that starts from `init`, takes them from the saved run.
     """
 
     not_inherited: ClassVar[tuple[str, ...]] = ()
     of_the_head: ClassVar[tuple[str, ...]] = ()
     must_match: ClassVar[tuple[str, ...]] = ()
     derived: ClassVar[tuple[str, ...]] = ()
+    kept: ClassVar[tuple[str, ...]] = ()
 
     def as_settings(self) -> dict[str, Any]:
         """The fields that a user can set, as JSON values."""

@@ -14,6 +14,7 @@ from pointel.data.layouts.hdf5 import SCANOBJECTNN
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.backbones.weights import load_safely
+from pointel.models.configure import keeping, kept_fields
 from pointel.models.p2p.config import P2PConfig
 from pointel.runtime.checkpoint import write_tensors
 from pointel.runtime.run_dir import RunFolder
@@ -70,7 +71,9 @@ def import_p2p(
                 f"model is {settings.model!r}; name the checkpoint's as p2p:TIMM_NAME"
             )
         try:
-            task = task_of(models.model_config(settings, "classify"))
+            # They standardise images as for ImageNet, whatever the image model declares.
+            planned = keeping(models.model_config(settings, "classify"), kept_fields(P2PConfig()))
+            task = task_of(planned)
             config, network = build_network(task.for_classes(classes, {}))
             kept = {k: v for k, v in network.state_dict().items() if ".backbone." in k}
             network.load_state_dict(own | kept)

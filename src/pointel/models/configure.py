@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pointel.config import (
+    Architecture,
     ImageModel,
     ModelConfig,
     ModelSettings,
@@ -59,6 +60,17 @@ def model_config(settings: ModelSettings, task: str) -> ModelConfig:
         preparation=validated(Preparation, prepared | {"inputs": sorted(set(settings.inputs))}),
         image_model=image_model,
     )
+
+
+def kept_fields(architecture: Architecture) -> dict[str, Any]:
+    """What a model that goes on from one with this architecture takes over. See `keeping`."""
+    return {name: getattr(architecture, name) for name in architecture.kept}
+
+
+def keeping(config: ModelConfig, earlier: Mapping[str, Any]) -> ModelConfig:
+    """`config` for a model that goes on from weights whose `kept_fields` were `earlier`."""
+    own = {name: earlier[name] for name in config.architecture.kept if name in earlier}
+    return config.model_copy(update={"architecture": config.architecture.model_copy(update=own)})
 
 
 def parse_config(stored: Mapping[str, Any], source: object) -> ModelConfig:

@@ -20,6 +20,7 @@ from pointel.data.splits import Splits
 from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.backbones.backbone import load_trained, trained_weights
+from pointel.models.configure import keeping, kept_fields
 from pointel.reporting.budget import ReportBudget
 from pointel.reporting.run_report import report_after_training
 from pointel.runtime.batching import infer, infer_rows
@@ -87,6 +88,7 @@ class _Run:
         if self.teacher and not resumed:
             inherited += self.teacher.labels_seen
         config = models.model_config(student_settings(settings), settings.task)
+        config = keeping(config, world.on_main_process(self._kept_by_initial_weights))
         self.learner = learner = task_of(config).learner(data, settings, inherited)
         self.manifest = make_manifest(learner.dataset, learner.splits, inherited)
         if self.teacher and not resumed:
@@ -117,6 +119,11 @@ class _Run:
         if self.settings.report and not on_main(lambda: folder.has_report):
             on_main(lambda: report_after_training(model, folder, learner.dataset, report_budget))
         return model
+
+    def _kept_by_initial_weights(self) -> dict[str, Any]:
+        init = self.settings.init
+        earlier = self.folder if self.is_resumed else init and RunFolder.named(init)
+        return kept_fields(earlier.read_config()[0].architecture) if earlier else {}
 
     def _labels_in_initial_weights(self) -> list[ManifestEntry]:
         if self.is_resumed:

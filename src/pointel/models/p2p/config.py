@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pointel.config import Architecture, ModelSettings, Pooling
-from pointel.config.base import Fraction
+from pointel.config.base import Fraction, Positive
 from pointel.config.model import ImageSize, ViewGrid, Width
 from pointel.models.registry import register_model
 from pointel.utils.lazy import lazy
@@ -16,6 +16,7 @@ class P2PConfig(Architecture):
 
     not_inherited = "head_dropout", "drop_path", "view_stretch"
     of_the_head = ("head_width",)
+    derived = kept = "image_mean", "image_std"
 
     image_size: ImageSize = 224
     """Side of the images of p2p, views or pretraining, in pixels."""
@@ -38,6 +39,9 @@ class P2PConfig(Architecture):
     """In training, p2p scales each axis of a view by between 1/this and this."""
     drop_path: Fraction = 0
     """Stochastic depth in p2p's image model."""
+    # ImageNet's, which the authors gave every image model, as did the runs that record none.
+    image_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    image_std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -47,6 +51,12 @@ class P2PConfig(Architecture):
 
     def check(self, settings: ModelSettings) -> None:
         settings.require_points(self.neighbours)
+
+    def for_image_model(self, name: str) -> Self:
+        from pointel.models.backbones.weights import describe
+
+        declared = describe(name)
+        return self.model_copy(update={"image_mean": declared.mean, "image_std": declared.std})
 
     def with_views(self, views: ViewGrid) -> Self:
         return self.model_copy(update={"views": views})

@@ -12,7 +12,6 @@ from pointel.models.base import ViewEncoder
 from pointel.models.p2p.config import P2PConfig
 from pointel.models.p2p.projection import random_views, view_grid
 from pointel.models.p2p.prompt import Prompt
-from pointel.ops.render import normalise_images
 
 
 class P2P(ViewEncoder):
@@ -30,7 +29,10 @@ class P2P(ViewEncoder):
 
     def votes(self, inputs: Tensor) -> Tensor:
         with self.autocast(inputs):
-            seen = [self.backbone(normalise_images(images)) for images, _ in self.painted(inputs)]
+            seen = [
+                self.backbone(self.prompt.standardised(images))
+                for images, _ in self.painted(inputs)
+            ]
         return torch.cat(seen).to(inputs.dtype).view(inputs.shape[0], -1, self.num_features)
 
     def images(self, inputs: Tensor) -> Tensor:

@@ -57,7 +57,11 @@ class Prompt(nn.Module):
 
     def forward(self, points: Tensor, posed: Tensor) -> Tensor:
         """Upright points [B, N, C], and the same posed for one view -> standardised images."""
-        return normalise_images(self.paint(self.geometry(points), self.pixels(posed)))
+        return self.standardised(self.paint(self.geometry(points), self.pixels(posed)))
+
+    def standardised(self, images: Tensor) -> Tensor:
+        """Images [V, 3, size, size] in 0 to 1, as the image model takes them."""
+        return normalise_images(images, self.size.image_mean, self.size.image_std)
 
     def geometry(self, points: Tensor) -> Tensor:
         """The geometry encoder: points [B, N, C] -> features [B, N, width], for every view."""

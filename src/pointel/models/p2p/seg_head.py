@@ -11,7 +11,6 @@ from pointel.config import Parts
 from pointel.models.heads import Segmenter
 from pointel.models.p2p.encoder import P2P
 from pointel.models.p2p.projection import footprint
-from pointel.ops.render import normalise_images
 from pointel.ops.scatter import scatter
 
 _FINEST = 4  # the stride of the pyramid's first level
@@ -47,7 +46,7 @@ class PixelSegmenter(Segmenter):
 
     def _pixel_logits(self, images: Tensor, category: Tensor) -> Tensor:
         """[V, pixels, parts]."""
-        maps = self.encoder.backbone.maps(normalise_images(images), self.levels)
+        maps = self.encoder.backbone.maps(self.encoder.prompt.standardised(images), self.levels)
         return self.head(maps, category, images.shape[-1]).flatten(2).mT
 
 
