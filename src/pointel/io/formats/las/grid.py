@@ -29,7 +29,8 @@ def new_source(
     point_format = ((1, 3) if has_geo_keys else (6, 7))[has_colour]
     header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.generating_software = "pointel"
-    header.global_encoding.wkt = not has_geo_keys
+    if not has_geo_keys:  # before 2.7, laspy flips the bit when it is asked to clear it
+        header.global_encoding.wkt = True
     records = laspy.PackedPointRecord.zeros(len(points), header.point_format)
     moved = 0.0
     for axis, values in enumerate(points.T):
