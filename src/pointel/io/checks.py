@@ -45,13 +45,14 @@ def check_exact(declared: int, held: int, things: str) -> None:
         raise damaged(f"it declares {declared:,} {things} but holds {held:,}")
 
 
-def import_extra(module: str, extra: str, subject: str) -> ModuleType:
+def import_extra(module: str, extra: str, subject: str, note: str = "") -> ModuleType:
     """A library that only an optional extra of pointel installs."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise PointelError(
             f'{subject} is read with {module}. Install it with: pip install "pointel[{extra}]"'
+            + note
         ) from error
 
 

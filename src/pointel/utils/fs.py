@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,7 +31,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)  # left by a killed process, perhaps another user's
+        _remove(partial)  # left by a killed process, perhaps another user's
         try:
             with partial.open("wb") as file:
                 with suppress(OSError):  # there is no old file, or its disk has no permissions
@@ -40,7 +41,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             partial.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            _remove(partial)
+
+
+def _remove(partial: Path) -> None:
+    try:
+        partial.unlink(missing_ok=True)
+    except PermissionError:  # Windows deletes no read-only file, which it is if the old one was
+        partial.chmod(stat.S_IWRITE)
+        partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

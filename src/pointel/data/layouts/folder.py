@@ -125,5 +125,5 @@ def _materials(shape: Path) -> str:
     text = ""
     for ending in ".mtl", ".obj.mtl", ".gltf":
         with suppress(OSError):
-            text += unquote(Path(f"{shape}{ending}").read_text(errors="replace"))
+            text += unquote(Path(f"{shape}{ending}").read_text("utf-8", "replace"))
     return text

@@ -21,6 +21,7 @@ COLOUR = ("colorRed", "colorGreen", "colorBlue")
 LIMITED = dict.fromkeys(COLOUR, ("colorLimits", "isColorInvalid"))
 LIMITED["intensity"] = ("intensityLimits", "isIntensityInvalid")
 BLOCK_ROWS = 1_000_000
+_NO_WHEEL = " (on Linux for Arm, that needs a C++ compiler and Xerces-C), or export the scan as LAS"
 
 
 class Scan(NamedTuple):
@@ -29,7 +30,7 @@ class Scan(NamedTuple):
 
 
 def read_e57(path: Path) -> Shape:
-    libe57 = import_extra("pye57.libe57", "e57", "E57")
+    libe57 = import_extra("pye57.libe57", "e57", "E57", _NO_WHEEL)
     with path.open("rb") as file:
         start = file.read(24)
     if not start.startswith(b"ASTM-E57"):
