@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 
-.PHONY: demo test lint bench builtin gpu-check gpu-packages
+.PHONY: demo test test-lowest lint bench builtin gpu-check gpu-packages
 
 demo: .venv/.pointel
 	$(BIN)/pointel demo
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The lowest declared version of every direct dependency. Use the oldest supported Python.
+TESTS ?= --numprocesses 2 --dist loadfile
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -41,4 +47,13 @@ gpu-packages:
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.pointel
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+# Each >= becomes ==. A resolver's "lowest" would lift torch to fit the newest torchvision.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -n 's/>=/==/gp' pyproject.toml | grep -oE '"[A-Za-z][^"]*==[^"]*"' | tr -d '"' > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --only-binary :all: \
+	  --constraints $(LOWEST)/pins.txt --editable '.[dev,e57]'
 	touch $@
