@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from pointel.config.keywords import UseKeywords
 from pointel.data.inputs import list_inputs
@@ -44,11 +45,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         Returns:
             float32 [B, D].
         """
-        if getattr(X, "shape", ())[1:] == (1,):
-            X = np.asarray(X, object)[:, 0]
-        if isinstance(X, Iterator):
-            X = list(X)
-        sources = list_inputs(X)
+        sources = list_inputs(X := _samples(X))
         if isinstance(X, Sized) and not isinstance(X, str) and len(sources) != len(X):
             raise PointelError(
                 f"{len(X)} samples gave {len(sources)} shapes; give one shape for each"
@@ -61,8 +58,14 @@ class Embedder(TransformerMixin, BaseEstimator):
             [f"shape{i}" for i in range(self._fitted().network.encoder.num_features)], object
         )
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.no_validation = False, True  # `fit` does not look at its samples
+        given = tags.input_tags
+        given.one_d_array = given.three_d_array = given.string = True
+        given.two_d_array = False
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
 
     def _fitted(self) -> Model:
         """The model, loaded again if `set_params` or an assignment has changed a parameter."""
@@ -71,3 +74,15 @@ class Embedder(TransformerMixin, BaseEstimator):
 
     def _parameters(self) -> tuple[object, dict[str, Any]]:
         return self.model, dict(self.settings or {})
+
+
+def _samples(given: Any) -> Any:
+    """The one column of a table. A data frame would otherwise be iterated by its headings."""
+    if len(shape := getattr(given, "shape", ())) != 2:
+        return list(given) if isinstance(given, Iterator) else given
+    if shape[1] != 1:
+        raise PointelError(
+            f"X is a table of {shape[1]} columns; give a list or one column of shapes, such as "
+            "[cloud] for a single cloud"
+        )
+    return np.asarray(given, object)[:, 0]
