@@ -31,7 +31,10 @@ def cosines(a, b):
 
 def test_which_rotations_change_the_embedding():
     clouds = [lumpy(seed, count) for seed, count in enumerate((60, 300, 700, 1024))]
-    tumbled = [3 * c[::-1] @ Rotation.random(rng=i).as_matrix() + 5 for i, c in enumerate(clouds)]
+    tumbled = [
+        3 * c[::-1] @ Rotation.random(None, np.random.default_rng(i)).as_matrix() + 5
+        for i, c in enumerate(clouds)
+    ]
     turned = [c @ Rotation.from_euler("z", 1.0).as_matrix() for c in clouds]
     invariant = pointel.load("builtin", rotate="any", precision="float32")
     assert cosines(invariant.embed(clouds), invariant.embed(tumbled)).min() > 0.999
@@ -51,7 +54,12 @@ def test_the_surface_ignores_row_order_and_repeats():
 
 def test_the_box_frame_squares_up_a_square_bar():
     cube = np.random.default_rng(0).uniform(-1, 1, (1024, 3))
-    bar = cube / np.abs(cube).max(1, keepdims=True) * [1, 3, 1] @ Rotation.random(rng=1).as_matrix()
+    bar = (
+        cube
+        / np.abs(cube).max(1, keepdims=True)
+        * [1, 3, 1]
+        @ Rotation.random(None, np.random.default_rng(1)).as_matrix()
+    )
     surface = surface_of(torch.tensor(bar, dtype=torch.float32)[None])
     frame = box_frame(surface.points, surface.weights, surface.centres)[0]
     torch.testing.assert_close(frame @ frame.T, torch.eye(3), atol=1e-5, rtol=0)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from backbones import RESNET, SMALL
+from backbones import RESNET, SMALL, VIT
 from helpers import cloud, same_weights
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
@@ -46,9 +46,9 @@ def test_a_new_model_uses_and_saves_what_timm_declares(task, weights, tmp_path):
     assert_standardises(pointel.load(tmp_path, precision="float32"), *DECLARED)
 
 
-@pytest.mark.parametrize("name", ["v2-p2p", "v2-p2p-parts"])
-def test_an_earlier_run_keeps_imagenets_when_saved_again(name, weights, tmp_path):
-    model = pointel.load(RUNS / name, weights=weights(RESNET), precision="float32")
+@pytest.mark.parametrize(("run", "name"), [("v2-p2p", RESNET), ("v2-p2p-parts", VIT)])
+def test_an_earlier_run_keeps_imagenets_when_saved_again(run, name, weights, tmp_path):
+    model = pointel.load(RUNS / run, weights=weights(name), precision="float32")
     assert_standardises(model, *IMAGENET)
     model.save(tmp_path)
     assert_standardises(pointel.load(tmp_path, precision="float32"), *IMAGENET)

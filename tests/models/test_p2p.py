@@ -49,7 +49,8 @@ def run(shapes, weights, tmp_path_factory):
 )
 def test_trainable_parameters_are_the_supplements(name, millions, monkeypatch):
     def without_values(source, *_):
-        return timm.create_model(source.name, num_classes=0, device="meta")
+        with torch.device("meta"):
+            return timm.create_model(source.name, num_classes=0)
 
     monkeypatch.setattr(backbone, "fetch", lambda source: ({}, source))
     monkeypatch.setattr(backbone, "_create", without_values)

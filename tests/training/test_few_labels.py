@@ -71,7 +71,10 @@ def test_shapes_without_an_up_get_an_invariant_model(settings, tmp_path, capsys)
     data = write_boxes(tmp_path / "data", 10, tumbled=not settings)
     model = pointel.train(data, tmp_path / "run", precision="float32", **QUICK | settings)
     assert ("Up does not matter" in capsys.readouterr().err) == (not settings)
-    turned = [box("b", 50) @ Rotation.random(rng=seed).as_matrix() for seed in range(4)]
+    turned = [
+        box("b", 50) @ Rotation.random(None, np.random.default_rng(seed)).as_matrix()
+        for seed in range(4)
+    ]
     first, *others = model.predict(turned)
     assert all(p.probabilities == pytest.approx(first.probabilities, abs=0.01) for p in others)
 
