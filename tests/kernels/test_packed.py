@@ -162,6 +162,8 @@ CHANGES = {
     "a column in NumPy": lambda m: m.transformer[1].out.weight.detach().numpy()[:, 37].fill(3),
     "new memory": lambda m: setattr(m.position[2].weight, "data", m.position[2].weight.flip(0)),
     "a buffer": lambda m: m.embedding.local_norm.running_var.data.mul_(9),
+    "a column of a wide matrix": lambda m: m.transformer[1].mlp[3].weight.data[:, 37].fill_(9),
+    "a number": lambda m: setattr(m.transformer[1], "scale", 5.0),
     "a hook": lambda m: m.transformer[1].mlp[2].register_forward_hook(lambda *given: -given[2]),
     "a layer": lambda m: m.set_submodule("position.1", torch.nn.Tanh()),
 }
@@ -169,7 +171,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_to_the_network_is_noticed(change):
-    model = vipformer("int16")
+    model = vipformer("int16", mlp_ratio=3)
     before = model.embed(CLOUDS)
     CHANGES[change](model.network.encoder)
     after = model.embed(CLOUDS)
@@ -177,10 +179,20 @@ def test_a_change_to_the_network_is_noticed(change):
     assert error(after, model.embed(CLOUDS)) < 1e-3 < error(before, after) / 5
 
 
-def test_a_model_made_in_inference_mode_runs():
+def test_a_change_is_noticed_in_a_model_made_in_inference_mode():
     with torch.inference_mode():
-        found = vipformer("int16").embed(CLOUDS)
-    np.testing.assert_array_equal(found, vipformer("int16").embed(CLOUDS))
+        model = vipformer("int16")
+        before = model.embed(CLOUDS)
+        CHANGES["one value"](model.network.encoder)
+        assert error(model.embed(CLOUDS), before) > 0.01
+
+
+def test_a_change_is_noticed_in_a_sync_batch_norm():
+    model = vipformer("int16")
+    torch.nn.SyncBatchNorm.convert_sync_batchnorm(model.network).double().float()
+    before = model.embed(CLOUDS)
+    CHANGES["a buffer"](model.network.encoder)
+    assert error(model.embed(CLOUDS), before) > 0.005
 
 
 VIT = {"img_size": 48, "embed_dim": 64, "depth": 2, "num_heads": 2}

@@ -1,6 +1,7 @@
 """Prepare a caller's shapes in batches, and report those that cannot be used."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -42,38 +43,41 @@ def prepared_batches(
     size: int = 256,
     keep_shapes: bool = False,
     describe: Describe | None = None,
-) -> Iterator[list[PreparedInput]]:
+) -> Generator[list[PreparedInput], None, None]:
     """The usable sources, in order. Any other is passed to `on_error` or, without it, raised."""
     # Files are read in parallel, unless each is to be kept whole.
     in_parallel = [isinstance(source.content, Entry) and not keep_shapes for source in sources]
     entries = [source.content for source, yes in zip(sources, in_parallel) if yes]
     files = prepare_entries(entries, preparation, describe=describe)
     batch, kept_rows = [], 0
-    for position, source in enumerate(sources):
-        try:
-            if in_parallel[position]:
-                if isinstance(result := next(files), PointelError):
-                    raise result
-                batch.append(
-                    PreparedInput(
-                        position, source.name, result.points, descriptor=result.descriptor
+    with closing(files):  # or after an error, a traceback would keep its workers reading
+        for position, source in enumerate(sources):
+            try:
+                if in_parallel[position]:
+                    if isinstance(result := next(files), PointelError):
+                        raise result
+                    batch.append(
+                        PreparedInput(
+                            position, source.name, result.points, descriptor=result.descriptor
+                        )
                     )
-                )
-            else:
-                shape = read_source(source)
-                cartesian = to_cartesian(shape, source.name)
-                inliers = find_inliers(cartesian, source.name)
-                sampled = sample(cartesian, preparation, source.name, inliers=inliers)
-                descriptor = describe(cartesian, inliers) if describe else None
-                made = PreparedInput(position, source.name, sampled.points, descriptor=descriptor)
-                kept = made._replace(shape=shape, anchors=sampled.anchors)
-                batch.append(kept if keep_shapes else made)
-                kept_rows += len(shape.points) * keep_shapes
-        except PointelError as error:
-            report_error(source.name, error, on_error)
-        if len(batch) == size or kept_rows > _MOST_KEPT_ROWS:
-            yield batch
-            batch, kept_rows = [], 0
+                else:
+                    shape = read_source(source)
+                    cartesian = to_cartesian(shape, source.name)
+                    inliers = find_inliers(cartesian, source.name)
+                    sampled = sample(cartesian, preparation, source.name, inliers=inliers)
+                    descriptor = describe(cartesian, inliers) if describe else None
+                    made = PreparedInput(
+                        position, source.name, sampled.points, descriptor=descriptor
+                    )
+                    kept = made._replace(shape=shape, anchors=sampled.anchors)
+                    batch.append(kept if keep_shapes else made)
+                    kept_rows += len(shape.points) * keep_shapes
+            except PointelError as error:
+                report_error(source.name, error, on_error)
+            if len(batch) == size or kept_rows > _MOST_KEPT_ROWS:
+                yield batch
+                batch, kept_rows = [], 0
     if batch:
         yield batch
 

@@ -9,7 +9,7 @@ import mmap
 import os
 import zipfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -165,7 +165,7 @@ class Cache:
         logger.info(f"Preparing {len(missing):,} shape{'s' * (len(missing) > 1)}")
         added = []
         results = prepare_entries(list(missing.values()), preparation, True, self._labelling)
-        with self._file.open("ab") as file, progress_bar("Preparing") as show:
+        with closing(results), self._file.open("ab") as file, progress_bar("Preparing") as show:
             file.write(bytes(len(records) * self._slot_bytes - file.tell()))  # pads a partial slot
             for done, (result, stamp) in enumerate(zip(results, missing)):
                 if isinstance(result, PointelError):

@@ -9,6 +9,7 @@ count, which is about how much two samplings of one surface differ.
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
+from pathlib import PurePath
 
 import numpy as np
 
@@ -49,11 +50,12 @@ def with_exports(
     named, pairs = defaultdict(list), []
     for row, entry in enumerate(entries):
         if entry.row is None and not (entry.held or entry.object):
-            named[entry.path.rpartition(".")[0].casefold()].append(row)
+            path = PurePath(entry.path)
+            named[path.parent, path.stem.casefold()].append((row, path.suffix.casefold()))
     axes = np.hypot(fingerprints["axes"], MIN_THICKNESS)
     for rows in named.values():
-        for a, b in combinations(rows, 2):
-            agree = len({entries[a].label, entries[b].label} - {None}) < 2
+        for (a, suffix), (b, other) in combinations(rows, 2):
+            agree = suffix != other and len({entries[a].label, entries[b].label} - {None}) < 2
             if agree and np.allclose(axes[a], axes[b], _EXPORT_TOLERANCE):
                 pairs.append((first[a], first[b]))
     return components(len(first), np.array(pairs))[first] if pairs else first

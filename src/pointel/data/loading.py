@@ -2,7 +2,7 @@
 
 import multiprocessing
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -51,8 +51,8 @@ def prepare_entries(
     fingerprinted: bool = False,
     labelling: Labelling | None = None,
     describe: Describe | None = None,
-) -> Iterator[Prepared | PointelError]:
-    """For each entry in turn, its prepared points or what is wrong with it."""
+) -> Generator[Prepared | PointelError, None, None]:
+    """For each entry in turn, its prepared points or what is wrong with it. Close it to stop."""
     if any(entry.object for entry in entries):  # in turn, so that each tile is read once
         for entry in entries:
             yield from _run([entry], preparation, fingerprinted, labelling, describe)
@@ -78,10 +78,15 @@ def prepare_entries(
     ahead = max(4 * workers, _SHAPES_AHEAD * len(jobs) // max(1, len(entries)))
     with _pool(workers, processes) as pool:
         waiting = deque(pool.submit(run, job) for job in jobs[:ahead])
-        for number in range(ahead, ahead + len(jobs)):
-            results = waiting.popleft().result()
-            waiting.extend(pool.submit(run, job) for job in jobs[number : number + 1])
-            yield from results
+        try:
+            for number in range(ahead, ahead + len(jobs)):
+                results = waiting.popleft().result()
+                waiting.extend(pool.submit(run, job) for job in jobs[number : number + 1])
+                yield from results
+        except GeneratorExit:
+            for future in waiting:
+                future.cancel()
+            raise
 
 
 @contextmanager
@@ -101,6 +106,9 @@ def _pool(workers: int, processes: bool) -> Iterator[Executor]:
         pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
         try:
             yield pool
+        except GeneratorExit:
+            pool.shutdown()  # killing workers that have jobs queued would strand loky's feeder
+            raise
         except BrokenExecutor:
             raise PointelError(
                 "a process that was reading files was killed, perhaps for lack of memory; free "

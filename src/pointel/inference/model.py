@@ -257,14 +257,14 @@ class Model:
         """Each usable input with its prediction. Shapes are read only as the result is iterated."""
         decoder = self.decoder()
         decoder.check_category(category)
-        sources, size = list_inputs(inputs), decoder.batch_size
-        return (
-            (each, replace(prediction, **object_of(sources[each.position])))
-            for batch in prepared_batches(
-                sources, self.preparation, on_error, size, decoder.labels_points
-            )
-            for each, prediction in zip(batch, decoder.decode(self.network, batch, infer, category))
-        )
+        sources, size, keeps = list_inputs(inputs), decoder.batch_size, decoder.labels_points
+
+        def each_decoded() -> Iterator[tuple[PreparedInput, Any]]:
+            for batch in prepared_batches(sources, self.preparation, on_error, size, keeps):
+                for each, found in zip(batch, decoder.decode(self.network, batch, infer, category)):
+                    yield each, replace(found, **object_of(sources[each.position]))
+
+        return each_decoded()
 
     @property
     def _name(self) -> str:

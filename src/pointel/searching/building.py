@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -146,7 +147,7 @@ def _refreshed(
         [s for s, _ in stale], model.preparation, on_error, _SHAPES_AT_ONCE, describe=describe
     )
     parts, count = [vectors], len(vectors)
-    with progress_bar("Indexing") as show:
+    with closing(batches), progress_bar("Indexing") as show:
         for batch in batches:
             new = []
             for index, _, points, *_, descriptor in batch:

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
@@ -157,17 +157,18 @@ def _in_panels(rows: Tensor) -> Tensor:
 
 
 class _Known(NamedTuple):
-    places: list[int]
+    places: list[Any]
     tensors: list[Tensor]  # so that the memory behind `spans` stays theirs
     spans: np.ndarray
     sums: bytes
     packed: Any
 
 
-def remembered(owner: nn.Module, layers: Iterable[nn.Module], pack: Callable[[], Packed]) -> Packed:
+def remembered(owner: nn.Module, layers: Sequence[nn.Module], pack: Callable[[], Packed]) -> Packed:
     """What `pack` gave for this module before, unless its layers' values have changed since.
 
     torch's version counter misses writes through `.data` or NumPy, so the values are sampled too.
+    Such a write goes unseen only if it is to scattered values of a matrix.
     """
     tensors: list[Any] = [
         tensor
@@ -177,7 +178,11 @@ def remembered(owner: nn.Module, layers: Iterable[nn.Module], pack: Callable[[],
         if tensor is not None
     ]
     versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
-    places, known = [_bits.get(), *versions, *map(Tensor.data_ptr, tensors)], _KNOWN.get(owner)
+    numbers = [each.__dict__.get(name) for each in layers for name in ("eps", "scale")]
+    places, known = (
+        [_bits.get(), *numbers, *versions, *map(Tensor.data_ptr, tensors)],
+        _KNOWN.get(owner),
+    )
     if not (known and known.places == places and known.sums == _checksums(known.spans)):
         spans = np.array([span for tensor in tensors for span in _spans(tensor)], np.int64)
         kept = [tensor.detach() for tensor in tensors]
@@ -189,7 +194,11 @@ def _spans(tensor: Tensor) -> list[tuple[int, int, int]]:
     """What to read of it: all of a vector, and a diagonal of cache lines through a matrix."""
     extent = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride()))
     words = extent * tensor.element_size() // 4
-    step = max(LANES, min(tensor.shape[:2]) - LANES) if tensor.ndim > 1 else LANES
+    step = LANES
+    if tensor.ndim > 1 and not tensor.is_inference():  # which has no version counter
+        line = max(tensor.stride())
+        steps = range(min(len(tensor), line) // LANES * LANES - LANES, LANES, -LANES)
+        step = next((each for each in steps if math.gcd(each, line) <= LANES), LANES)
     return [(tensor.data_ptr(), words, step)] if tensor.is_cpu and tensor.numel() else []
 
 

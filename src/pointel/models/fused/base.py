@@ -45,7 +45,7 @@ class Fused(nn.Module):
         return _are_untouched(layers, self._all_layers) and not any(map(_is_training, layers))
 
     def packed(self, pack: Callable[[], Packed]) -> Packed:
-        return packed.remembered(self, self._all_layers, pack)
+        return packed.remembered(self, layers_within(self), pack)
 
 
 def _are_untouched(layers: Sequence[nn.Module], originals: Sequence[nn.Module]) -> bool:
