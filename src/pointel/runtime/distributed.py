@@ -3,7 +3,8 @@
 import atexit
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -32,12 +33,13 @@ class World:
             from accelerate import Accelerator, InitProcessGroupKwargs
 
             # Encoders choose their own precision, so that they run alike outside this loop.
-            self._accelerator = accelerator = Accelerator(
-                cpu=self.device.type == "cpu",
-                mixed_precision="no",
-                device_placement=False,
-                kwargs_handlers=[InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)],
-            )
+            with _stdout_to_stderr():
+                self._accelerator = accelerator = Accelerator(
+                    cpu=self.device.type == "cpu",
+                    mixed_precision="no",
+                    device_placement=False,
+                    kwargs_handlers=[InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)],
+                )
             self.device, self.rank = accelerator.device, accelerator.process_index
             self.size = accelerator.num_processes
             atexit.unregister(_leave)
@@ -110,7 +112,20 @@ def with_shared_batch_norm(module: nn.Module) -> nn.Module:
 @cache
 def _hosts(world: object) -> Any:
     """Made once for each `world`, as the caller may start another."""
-    return torch.distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    with _stdout_to_stderr():
+        return torch.distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """In torch 2.9, gloo reports each connection on standard output, which `--json` needs."""
+    stdout = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _leave() -> None:
