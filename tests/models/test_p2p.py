@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -52,6 +53,8 @@ def test_trainable_parameters_are_the_supplements(name, millions, monkeypatch):
         with torch.device("meta"):
             return timm.create_model(source.name, num_classes=0)
 
+    # timm 1.0.20 reads its rates of stochastic depth from a tensor.
+    monkeypatch.setattr(torch, "linspace", partial(torch.linspace, device="cpu"))
     monkeypatch.setattr(backbone, "fetch", lambda source: ({}, source))
     monkeypatch.setattr(backbone, "_create", without_values)
     monkeypatch.setattr(backbone, "_checksum", id)
