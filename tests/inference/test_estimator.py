@@ -21,12 +21,9 @@ import pointel
 from pointel import Embedder, PointelError
 
 CLOUDS = [cloud("rod"), cloud("disc", count=70)]
-_NO_COLUMNS = "a sample is a shape, not a row of numbers, so there are no columns to "
 CANNOT_APPLY = {
-    "check_n_features_in": _NO_COLUMNS + "count",
-    "check_n_features_in_after_fitting": _NO_COLUMNS + "count",
-    "check_fit1d": "one dimension is the usual input: a list of shapes",
-    "check_fit2d_predict1d": "one dimension is the usual input: a list of shapes",
+    "check_n_features_in_after_fitting": "a sample is a shape, so there are no columns to count",
+    "check_estimator_sparse_tag": "`fit` ignores its samples; `transform` refuses a sparse table",
 }
 
 

@@ -78,7 +78,8 @@ class Embedder(TransformerMixin, BaseEstimator):
 
 def _samples(given: Any) -> Any:
     """The one column of a table. A data frame would otherwise be iterated by its headings."""
-    if len(shape := getattr(given, "shape", ())) != 2:
+    shape: tuple[int, ...] = getattr(given, "shape", ())
+    if len(shape) != 2:
         return list(given) if isinstance(given, Iterator) else given
     if shape[1] != 1:
         raise PointelError(
