@@ -60,6 +60,7 @@ def assert_same_step(ours, theirs, points, posed):
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("size", [40, 54])
 def test_a_step_equals_the_baselines(size, training, form):
+    torch.manual_seed(0)
     baseline = disturbed(plain.Prompt(size)).train(training)
     ours = form(Prompt(P2PConfig(image_size=size))).train(training)
     ours.load_state_dict(baseline.state_dict())
