@@ -145,7 +145,7 @@ def test_a_resumed_run_equals_an_unbroken_one(shapes, weights, tmp_path, monkeyp
     [
         ("p2p:resnet18x", {}, "unknown image model 'resnet18x' .did you mean resnet18"),
         ("p2p:resnet18.nothing", {}, "unknown image model"),
-        ("views:", {}, "could not download timm/vit_small.*no route.*weights=.*vipformer-tiny"),
+        ("views:", {}, "could not download timm/vit_small.*no route.*weights=.*builtin"),
         ("p2p:resnet18", {}, "could not download"),
         (P2P, {"weights": "absent.pth"}, "no such file"),
         (P2P, {"weights": __file__}, "is damaged, or holds more than tensors"),
