@@ -63,6 +63,7 @@ class Cache:
     """The prepared points of a data set's readable entries.
 
     Attributes:
+        folder: where they are kept.
         entries: those that could be read. Rows count through them.
         faults: a message for each of the others.
         digests: a checksum of each one's prepared points, with their part ids.
@@ -90,7 +91,7 @@ class Cache:
         stamps = entry_stamps(entries, bool(labelling))
         settings = f"{preparation!r} {labelling!r} {preprocess.VERSION}"
         own = CacheFolder(f"{root.resolve()} {settings}")
-        self._leases = {own.path: own}
+        self.folder, self._leases = own, {own.path: own}
         with own.locked() as folder:
             self._index, self._file = folder / "index.npz", folder / "points.f32"
             if inode := _inode(root):  # which a folder keeps when it is moved within a disk

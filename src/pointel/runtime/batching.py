@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from pointel.models.base import Encoder, ViewEncoder
 from pointel.models.heads import Classifier, Judge, Segmenter
 from pointel.runtime.device import within_device_memory
 from pointel.runtime.distributed import World
-from pointel.runtime.feature_cache import MEMORIES, FeatureCache
+from pointel.runtime.feature_cache import MEMORIES, FeatureCache, private_cache
 from pointel.runtime.threads import sharing_cpus
 from pointel.utils.allocator import keeping_freed_memory
 from pointel.utils.arrays import in_blocks
@@ -87,7 +88,26 @@ def infer_locally(
     module: nn.Module, cache: Cache, rows: np.ndarray, /, *extras: np.ndarray
 ) -> np.ndarray:
     """As `infer_rows`, for work that the main process does alone."""
-    return infer(module, cache.take(rows), *(extra[rows] for extra in extras))
+    points = cache.take(rows)
+    if isinstance(module, Classifier | Judge) and module.encoder.is_frozen:
+        features = infer_locally(module.encoder, cache, rows)
+        return _in_batches(module, points, features, at_once=_SHAPES_IN_JOB)
+    if _is_frozen_and_quick(module):
+        return _cached_features(module, cache, points)
+    return infer(module, points, *(extra[rows] for extra in extras))
+
+
+def _is_frozen_and_quick(module: nn.Module) -> TypeGuard[Encoder]:
+    return isinstance(module, Encoder) and module.is_frozen and not isinstance(module, ViewEncoder)
+
+
+@keeping_freed_memory
+@sharing_cpus
+def _cached_features(encoder: Encoder, cache: Cache, points: np.ndarray) -> np.ndarray:
+    """The labelling loop embeds the same folder in every command."""
+    stored = private_cache(encoder, partial(_in_batches, encoder), cache)
+    memory = MEMORIES.get(encoder)
+    return memory.features(encoder, points, stored) if memory else stored(points)
 
 
 @keeping_freed_memory
@@ -99,6 +119,8 @@ def infer_rows(
     run: Callable[..., np.ndarray] = partial(infer, module)
     if isinstance(module, ViewEncoder) and module.is_frozen:
         run = FeatureCache(module, run, cache)
+    elif _is_frozen_and_quick(module):
+        run = partial(_cached_features, module, cache)
     elif isinstance(module, Classifier | Judge) and module.encoder.is_frozen:
         features = infer_rows(module.encoder, cache, rows, world=world)
         blocks = zip(*(in_blocks(each, _SHAPES_IN_JOB) for each in (rows, features)))

@@ -1,5 +1,6 @@
 """A frozen encoder's features, kept so that no shape is embedded twice."""
 
+import math
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from pointel.models.base import Encoder
 from pointel.utils.fs import replacing
 
 _EVICTIONS_PER_LIMIT = 100  # each looks through the whole cache, so not every batch causes one
-_MOST_REMEMBERED = 10_000
+_MOST_REMEMBERED, _MOST_PRIVATE = 10_000, 20_000
 
 
 def _key(encoder: Encoder) -> str:
@@ -67,12 +68,14 @@ class FeatureCache:
     """Features by the digest of a shape's prepared points, for one encoder as it is now.
 
     It is on disk, for an encoder whose features cost far more to make than to read.
-    Each batch that was computed is one file, a shard. All data sets share an encoder's shards.
+    Each batch that was computed is one file, a shard. Data sets share an encoder's shards.
 
     Args:
         encoder: The encoder, whose weights and precision are the key.
         compute: Prepared points [B, N, C] to features [B, D].
         data: A job's prepared shapes. While they are in use, the features are not evicted.
+        is_private: Keep only this data's features, and a bounded number. All shards are read at
+            the start, which for a quick encoder could take longer than it saves.
     """
 
     def __init__(
@@ -80,9 +83,13 @@ class FeatureCache:
         encoder: Encoder,
         compute: Callable[[np.ndarray], np.ndarray],
         data: Cache | None = None,
+        is_private: bool = False,
     ) -> None:
-        self._compute = compute
-        self._folder = CacheFolder(_key(encoder))
+        self._compute, self.key = compute, _key(encoder)
+        self._most = _MOST_PRIVATE if is_private else math.inf
+        self._folder = CacheFolder(
+            self.key + (f" {data.folder.path}" if data and is_private else "")
+        )
         if data:
             data.hold(self._folder)
         self._known: dict[int, np.ndarray] = {}
@@ -106,9 +113,13 @@ class FeatureCache:
         for shard in {self._shard_of[key] for key in digests if key in self._shard_of}:
             with suppress(OSError):
                 os.utime(shard)  # marks it as recently used
+        new = {}
         if missing := [row for row, key in enumerate(digests) if key not in self._known]:
-            self._add([digests[row] for row in missing], self._compute(points[missing]))
-        return np.stack([self._known[key] for key in digests])
+            keys, features = [digests[row] for row in missing], self._compute(points[missing])
+            new = dict(zip(keys, features))
+            if len(self._known) < self._most:
+                self._add(keys, features)
+        return np.stack([new[key] if key in new else self._known[key] for key in digests])
 
     def _add(self, digests: list[int], features: np.ndarray) -> None:
         self._known |= zip(digests, features)
@@ -129,3 +140,15 @@ class FeatureCache:
                 excess -= status[shards[-1]].st_size
                 shards.pop().unlink(missing_ok=True)
         return shards
+
+
+_PRIVATE: WeakKeyDictionary[CacheFolder, FeatureCache] = WeakKeyDictionary()
+
+
+def private_cache(
+    encoder: Encoder, compute: Callable[[np.ndarray], np.ndarray], data: Cache
+) -> FeatureCache:
+    """A quick encoder's cache for this data, which is read from disk only once."""
+    if not (known := _PRIVATE.get(data.folder)) or known.key != _key(encoder):
+        known = _PRIVATE[data.folder] = FeatureCache(encoder, compute, data, is_private=True)
+    return known

@@ -73,7 +73,7 @@ class Builtin(Encoder):
         return super().train(False)
 
     def extra_repr(self) -> str:
-        return f"descriptor version {self.config.descriptor_version}"
+        return repr(self.config)  # with the descriptors' version, it names the cached features
 
     def autocast(self, inputs: Tensor) -> AbstractContextManager:
         """The network within chooses its own precision."""
