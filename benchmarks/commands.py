@@ -23,7 +23,6 @@ COMMANDS = [
     "cluster shapes --out clusters.csv",
     "train labels.csv --out run --overwrite",
     "predict run shapes --out predicted.csv",
-    "embed builtin shapes --out vectors.npz",
     "index builtin shapes --out shapes.index",
     "search shapes.index shapes/0/0.stl",
     "duplicates shapes.index",

@@ -80,7 +80,8 @@ def main(names=BACKBONES):
     for name in names:
         for work, shapes in (prediction, 1), (training, BATCH):
             calls = {side: work(side, name) for side in sides()}
-            report(f"{name}, {work.__name__}", in_turns(calls, shapes))
+            rounds = 5 if name == BACKBONES[0] else 1  # the others' baselines take minutes
+            report(f"{name}, {work.__name__}", in_turns(calls, shapes, rounds=rounds))
     for batch in BATCH, 16:
         peaks = (f"{s} {peak_megabytes(training, s, names[0], batch):,.0f} MB" for s in sides()[:2])
         print(f"{names[0]}, peak memory for {batch} shapes: {'; '.join(peaks)}", flush=True)

@@ -21,7 +21,7 @@ from benchmarks import p2p, plain, vipformer
 from benchmarks.timing import in_turns, report
 from pointel.utils.logging import quietened
 
-PAUSE = 1  # seconds between the sides, as each one's threads spin after a call
+PAUSE = 0.5  # seconds between the sides, as each one's threads spin after a call
 SHAPES, PEER_BATCH = 16, 4
 
 
@@ -120,7 +120,7 @@ def views():
     report("views", in_turns(calls, len(points), PAUSE))
 
 
-def exports(name, shapes=64):
+def exports(name, shapes=32):
     """pointel's own export, which has its folding, as it is written and once quantised."""
     model, points = pointel.create(name, classes=40, device="cpu"), vipformer.clouds(shapes).numpy()
     with tempfile.TemporaryDirectory() as folder:

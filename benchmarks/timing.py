@@ -12,10 +12,10 @@ import torch
 from pointel.models.base import fastest_precision
 
 
-def in_turns(calls, shapes, pause=0):
+def in_turns(calls, shapes, pause=0, rounds=5):
     """Each named call's milliseconds a shape."""
     times = {name: [] for name in calls}
-    for _ in range(6):
+    for _ in range(1 + rounds):
         for name, call in calls.items():
             if pause:
                 time.sleep(pause)
