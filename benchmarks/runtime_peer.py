@@ -6,7 +6,6 @@ It is handed its patches and its images, so it spends nothing on sampling or ren
 import tempfile
 import warnings
 from functools import partial
-from pathlib import Path
 
 import onnx
 import onnxruntime
@@ -49,6 +48,20 @@ def pointwise(layers, x):
     return F.linear(x.relu(), second.weight[..., 0], second.bias)
 
 
+class Folded(nn.Module):
+    """pointel's own form of the same, with its layers folded."""
+
+    def __init__(self):
+        super().__init__()
+        self.network = pointel.create(vipformer.MODEL, classes=40, device="cpu").network
+        for module in self.network.modules():
+            module.is_exported_fused = True
+
+    def forward(self, points, centres, patches):
+        layers = self.network.encoder.encode(patches, centres, points)
+        return self.network.head(plain.pool(layers[-1]))
+
+
 class FirstLayers(nn.Module):
     """The ten layers of DINOv2-S that `views` runs."""
 
@@ -62,20 +75,13 @@ class FirstLayers(nn.Module):
         )
 
 
-def session(file, quantised=True):
+def session(file, folded_to=None):
     """Of an ONNX file, with as many threads as torch has."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    if quantised:
-        with quietened(""):
-            quantize_dynamic(
-                file,
-                file := Path(file).with_suffix(".int8.onnx"),
-                op_types_to_quantize=["MatMul"],
-                per_channel=True,
-                reduce_range=True,
-                extra_options={"EnableSubgraph": True},
-            )
+    if folded_to:  # only weights that are constants are quantised
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = folded_to
     return onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
 
 
@@ -86,6 +92,9 @@ def exported(module, *inputs):
             program = torch.onnx.export(module.eval(), inputs, dynamo=True, verbose=False)
         del (graph := program.model_proto).graph.value_info[:]  # the quantiser infers its own
         onnx.save(graph, file := f"{folder}/model.onnx")
+        session(file, folded := f"{folder}/folded.onnx")
+        with quietened(""):
+            quantize_dynamic(folded, file, ["MatMul"], per_channel=True, reduce_range=True)
         runner = session(file)
     feed = {each.name: value.numpy() for each, value in zip(runner.get_inputs(), inputs)}
     return partial(runner.run, None, feed)
@@ -105,6 +114,9 @@ def small(count):
         "pointel": repeated(vipformer.inference("pointel", count), SHAPES // count),
         "ONNX Runtime in int8": repeated(peer, SHAPES // batch),
     }
+    if count > 1:
+        folded = exported(Folded(), points, centres, patches)
+        calls["pointel's folded graph in it"] = repeated(folded, SHAPES // batch)
     report(f"{vipformer.MODEL}, {count} at a time", in_turns(calls, SHAPES, PAUSE))
 
 
@@ -121,17 +133,15 @@ def views():
 
 
 def exports(name, shapes=32):
-    """pointel's own export, which has its folding, as it is written and once quantised."""
+    """The file that `pointel export` writes, in float32. It samples its own patches."""
     model, points = pointel.create(name, classes=40, device="cpu"), vipformer.clouds(shapes).numpy()
     with tempfile.TemporaryDirectory() as folder:
-        file = pointel.export(model, f"{folder}/model.onnx")["out"]
-        runners = {"its export": session(file, False), "its export in int8": session(file)}
+        runner = session(pointel.export(model, f"{folder}/model.onnx")["out"])
     prepared = model.prepare(points)
     for count in shapes, 1:
         calls = {"pointel": repeated(partial(model.predict, points[:count]), shapes // count)}
-        for side, runner in runners.items():
-            run = partial(runner.run, None, {"points": prepared[:count]})
-            calls[side] = repeated(run, shapes // count)
+        run = partial(runner.run, None, {"points": prepared[:count]})
+        calls["its export"] = repeated(run, shapes // count)
         report(f"{name}, {count} at a time", in_turns(calls, shapes, PAUSE / 4))
 
 
@@ -140,4 +150,3 @@ def main():
     small(1)
     views()
     exports("vipformer-tiny")
-    exports("vipformer-small", SHAPES)

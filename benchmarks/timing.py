@@ -45,7 +45,11 @@ def _peak(make_call, *arguments):
 def report(work, times):
     """One line: pointel's time, then each other's, with how many times slower it is."""
     ours = times["pointel"]
-    others = (f"{k} {_short(v)} ({v / ours:.1f}x)" for k, v in times.items() if k != "pointel")
+    others = (
+        f"{k} {_short(v)} ({v / ours:.{2 if v < 3 * ours else 1}f}x)"
+        for k, v in times.items()
+        if k != "pointel"
+    )
     print(f"{work}: pointel {_short(ours)} ms a shape; {'; '.join(others)}", flush=True)
 
 

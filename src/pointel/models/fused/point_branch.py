@@ -46,15 +46,14 @@ class FusedPointBranch(Fused, PointBranch):
         (shapes, groups, k, _), context = patches.shape, None
         rows = patches.flatten(0, 2).contiguous().numpy()
         x = own.token(rows, k, shifts=own.shift(own.summary(rows, k)))
-        tokens = torch.from_numpy(x).view(shapes, groups, -1)
         positions = own.position(centres.flatten(0, 1).contiguous().numpy())
         if own.context:
             features = own.context(points.flatten(0, 1).contiguous().numpy())
             context = features.reshape(shapes, -1, own.context.width)
-        layers, added = [], torch.from_numpy(positions).view_as(tokens)
+        layers = []
         for block in own.blocks:
-            layers.append(tokens := tokens + added)
-            block.update(tokens.numpy().reshape(x.shape), shapes, context)
+            block.update(x := x + positions, shapes, context)
+            layers.append(torch.from_numpy(x.reshape(shapes, groups, -1)))
             context = None
         return layers
 
