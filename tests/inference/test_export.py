@@ -89,6 +89,6 @@ def test_a_batch_of_any_size_runs_in_slices(tmp_path):
     pointel.export(model, tmp_path / "model.onnx")
     points = model.prepare([cloud(seed=seed) for seed in range(19)])
     expected = model.network(torch.from_numpy(points)).detach().numpy()
-    for count in 1, 8, 19:
+    for count in 1, 16, 19:
         found, _ = outputs(tmp_path / "model.onnx", points=points[:count])
         np.testing.assert_allclose(found, expected[:count], atol=1e-4)

@@ -20,7 +20,7 @@ from pointel.utils.logging import quietened
 
 op: Any = opset18  # the first whose scatter has a maximum
 _MOST_NODES_TO_OPTIMISE = 5000  # past that it is slow, and onnxruntime does the same on loading
-_SHAPES_AT_ONCE = 8
+_SHAPES_AT_ONCE = 16
 
 
 @script()
