@@ -7,7 +7,7 @@ copies count as one candidate, and a size series cannot chain into one group.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -68,6 +68,24 @@ class Reference:
         return self._box
 
 
+class Sizes:
+    """A library's radii, as contiguous columns that are quick to scan."""
+
+    def __init__(self, records: np.ndarray) -> None:
+        self._log_radii = np.where(is_described(records), records["log_radius"], np.nan)
+        self._errors, self._in_metres = (
+            records["axis_errors"][:, 0].copy(),
+            records["in_metres"].copy(),
+        )
+
+    def like(self, record: np.ndarray) -> np.ndarray:
+        """The rows whose radius is about that of a described shape."""
+        gaps, units = self._log_radii - record["log_radius"], self._in_metres - record["in_metres"]
+        converted = gaps + np.float32(np.log(_MILLIMETRES)) * units
+        reach = 0.03 + 4 * (self._errors + record["axis_errors"][0])
+        return np.flatnonzero(np.minimum(abs(gaps), abs(converted)) < reach)
+
+
 class CopyFinder:
     """Finds copies among a library's shapes.
 
@@ -111,21 +129,6 @@ class CopyFinder:
             if len(copies) < count and (copy := self._copy(query, row)):
                 copies.append(copy)
         return sorted(copies, key=lambda copy: copy.distance)
-
-    def of_like_size(self, record: np.ndarray) -> np.ndarray:
-        """The rows whose radius is about that of a described shape."""
-        log_radii, errors, in_metres = self._sizes
-        gaps = log_radii - record["log_radius"]
-        converted = gaps + np.float32(np.log(_MILLIMETRES)) * (in_metres - record["in_metres"])
-        reach = 0.03 + 4 * (errors + record["axis_errors"][0])
-        return np.flatnonzero(np.minimum(abs(gaps), abs(converted)) < reach)
-
-    @cached_property
-    def _sizes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Contiguous columns, which are quick to scan."""
-        records = self._shapes.records
-        log_radii = np.where(is_described(records), records["log_radius"], np.nan)
-        return log_radii, records["axis_errors"][:, 0].copy(), records["in_metres"].copy()
 
     def _candidates(self, record: np.ndarray, rows: np.ndarray, count: int) -> Iterator[int]:
         """Up to `count` of the rows that may be copies of a described shape, likeliest first."""

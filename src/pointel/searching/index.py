@@ -21,7 +21,7 @@ from pointel.errors import PointelError
 from pointel.inference.model import Model
 from pointel.models.backbones.backbone import load_trained
 from pointel.runtime.batching import infer
-from pointel.searching.copies import Copy, CopyFinder, Reference, Rule
+from pointel.searching.copies import Copy, CopyFinder, Reference, Rule, Sizes
 from pointel.searching.cosines import best, linked
 from pointel.searching.geometry.descriptor import Tolerance, describe
 from pointel.searching.geometry.dimensions import Dimensions
@@ -152,6 +152,10 @@ class Index:
                 results.append(Matches(query.name, matches, object=own, dimensions=dimensions))
         return results
 
+    @cached_property
+    def _sizes(self) -> Sizes:
+        return Sizes(self._store.descriptors)
+
     def _copies(
         self, finder: CopyFinder, source: Source, query: PreparedInput, top: int
     ) -> tuple[list[Match], Dimensions | None]:
@@ -160,7 +164,7 @@ class Index:
             return [], None  # the same geometry is then not the same shape
         record = query.descriptor
         assert record is not None
-        near = finder.of_like_size(record)
+        near = self._sizes.like(record)
         # A shape that was indexed from the very same data need not be read again.
         alike = near[self._store.descriptors["log_radius"][near] == record["log_radius"]]
         alike, own = alike[self._store.descriptors[alike] == record], digest(query.points)
