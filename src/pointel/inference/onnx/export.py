@@ -16,7 +16,6 @@ from pointel.models.base import Encoder
 from pointel.models.builtin.parts.segmenter import DescriptorSegmenter
 from pointel.models.fused import FusedBlock, FusedPatchEmbedding, FusedPointBranch
 from pointel.models.heads import Segmenter
-from pointel.models.p2p.seg_head import PixelSegmenter
 from pointel.models.vipformer.encoder import PointBranch
 from pointel.tasks.decoder import Decoder
 from pointel.utils.fs import replacing
@@ -24,7 +23,7 @@ from pointel.utils.logging import first_line
 
 _BATCHES = 1, 3
 # Fractions of an output's norm. Rounding can move a point to a view's next pixel, or another facet.
-_TOLERANCE, _TOLERANCE_OF_VIEWS, _TOLERANCE_OF_POINTS = 1e-3, 2e-2, 4e-2
+_TOLERANCE, _TOLERANCE_OF_VIEWS, _TOLERANCE_OF_FACETS = 1e-3, 2e-2, 4e-2
 
 
 class ExportInfo(TypedDict):
@@ -73,8 +72,8 @@ def export(model: Model, out: Path, embedding: bool) -> ExportInfo:
         expected = _side_by_side([each.numpy() for each in as_outputs(network(*tensors.values()))])
     difference = _difference(content, inputs, expected, decoder.masked_output if decoder else None)
     tolerance = _TOLERANCE_OF_VIEWS if model.config.image_model else _TOLERANCE
-    if any(isinstance(part, DescriptorSegmenter | PixelSegmenter) for part in network.modules()):
-        tolerance = _TOLERANCE_OF_POINTS
+    if any(isinstance(part, DescriptorSegmenter) for part in network.modules()):
+        tolerance = _TOLERANCE_OF_FACETS
     if not difference <= tolerance:
         raise PointelError(
             f"{out}: was not written, as onnxruntime's output differs from pointel's by "

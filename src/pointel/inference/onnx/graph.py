@@ -50,15 +50,18 @@ def _shortest_paths(lengths: FLOAT) -> FLOAT:
     return lengths
 
 
-class _Body(nn.Module):
-    def __init__(self, network: nn.Module, in_batches: bool) -> None:
+class _OneShape(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network, self.in_batches = network, in_batches
+        self.network = network
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        if self.in_batches:
-            return list(as_outputs(self.network(*inputs)))
         return [each[0] for each in as_outputs(self.network(*(each[None] for each in inputs)))]
+
+
+class _FewShapes(_OneShape):
+    def forward(self, points: Tensor) -> list[Tensor]:  # type: ignore[override]
+        return list(as_outputs(self.network(points)))
 
 
 def as_outputs(result: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
@@ -75,9 +78,9 @@ def batched_graph(
         torch.no_grad(),
     ):
         program = torch.onnx.export(
-            _Body(network, in_batches).eval(),
+            (_FewShapes if in_batches else _OneShape)(network).eval(),
             tuple((batch if in_batches else batch[0]).clone() for batch in example.values()),
-            dynamic_shapes=(({0: torch.export.Dim("few")},),) if in_batches else None,
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},) if in_batches else None,
             input_names=[f"one_{name}" for name in example],
             output_names=[f"one_{name}" for name in outputs],
             opset_version=op.version,

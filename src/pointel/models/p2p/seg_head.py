@@ -87,4 +87,7 @@ def _step(inputs: int, outputs: int) -> nn.Sequential:
 
 
 def _resized(x: Tensor, side: int) -> Tensor:
+    if side == 1:  # older ONNX exporters would take a corner for the middle
+        middle = slice((x.shape[-1] - 1) // 2, x.shape[-1] // 2 + 1)
+        return x[..., middle, middle].mean((2, 3), keepdim=True)
     return x if x.shape[-1] == side else F.interpolate(x, (side, side), mode="bilinear")
